@@ -1,0 +1,57 @@
+"""Data for the benchmarks: patches of scikit-image's pictures, and planted models."""
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from skimage import color, data, util
+from sklearn.feature_extraction.image import extract_patches_2d
+
+PICTURES = ("camera", "astronaut", "coffee", "chelsea", "rocket", "grass", "gravel", "brick")
+
+
+def raw_patches(count, side=8, seed=0, pictures=PICTURES):
+    """Shuffled grey patches with values from 0 to 1, equally many from each picture."""
+    parts = []
+    for name in pictures:
+        image = util.img_as_float(getattr(data, name)())
+        grey = color.rgb2gray(image) if image.ndim == 3 else image
+        share = -(-count // len(pictures))
+        parts.append(extract_patches_2d(grey, (side, side), max_patches=share, random_state=seed))
+    rows = np.concatenate(parts).reshape(-1, side * side)
+    return np.random.default_rng(seed).permutation(rows)[:count]
+
+
+def unit_patches(count, side=8, seed=0):
+    """The reference work: mean-removed, unit-norm patches. Flat ones are left out."""
+    rows = raw_patches(int(1.1 * count) + 100, side, seed)
+    rows -= rows.mean(axis=1, keepdims=True)
+    norms = np.linalg.norm(rows, axis=1)
+    return (rows[norms > 1e-6] / norms[norms > 1e-6, None])[:count]
+
+
+def whitened_patches(n_train, n_test, side=8, seed=0):
+    """Training rows, test rows, and the matrix that maps them back to pixels.
+
+    The whitening is fitted on the training rows and leaves out the patch's mean.
+    """
+    rows = raw_patches(n_train + n_test, side, seed)
+    rows -= rows.mean(axis=1, keepdims=True)
+    rows -= rows[:n_train].mean(axis=0)
+    _, singular, axes = np.linalg.svd(rows[:n_train], full_matrices=False)
+    spread, axes = singular[:-1] / np.sqrt(n_train), axes[:-1]
+    white = rows @ axes.T / spread
+    return white[:n_train], white[n_train:], spread[:, None] * axes
+
+
+def planted(n_rows, n_features, n_atoms, sigma, density=1.0, seed=0):
+    """Rows made from random unit atoms and Laplace codes, and those atoms."""
+    rng = np.random.default_rng(seed)
+    atoms = rng.normal(size=(n_atoms, n_features))
+    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+    codes = rng.laplace(size=(n_rows, n_atoms)) * (rng.random((n_rows, n_atoms)) < density)
+    return codes @ atoms + sigma * rng.normal(size=(n_rows, n_features)), atoms
+
+
+def matched_cosine(found, truth):
+    """Mean absolute cosine under the best one-to-one matching of atoms."""
+    cosines = np.abs(truth @ found.T) / np.linalg.norm(found, axis=1)
+    return cosines[linear_sum_assignment(cosines, maximize=True)].mean()

@@ -1,0 +1,48 @@
+"""Checks of single arguments. Each error names the argument and what it accepts."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+def _is(kind: type, value: Any) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def _require(passed: bool, name: str, value: Any, accepted: str, options: tuple[Any, ...]) -> None:
+    if passed or (isinstance(value, str | None) and value in options):
+        return
+    choices = [accepted] * bool(accepted) + [repr(option) for option in options]
+    raise ValueError(f"{name} must be {' or '.join(choices)}, got {value!r}.")
+
+
+def check_positive(name: str, value: Any, *options: str | None) -> None:
+    """Accept a finite number above 0, or one of `options`."""
+    _require(_is(Real, value) and 0 < value < math.inf, name, value, "a positive number", options)
+
+
+def check_non_negative(name: str, value: Any) -> None:
+    """Accept a finite number from 0 up."""
+    _require(_is(Real, value) and 0 <= value < math.inf, name, value, "a number >= 0", ())
+
+
+def check_count(name: str, value: Any, *options: str | None, least: int = 1) -> None:
+    """Accept an integer from `least` up, or one of `options`."""
+    _require(_is(Integral, value) and value >= least, name, value, f"an integer >= {least}", options)
+
+
+def check_flag(name: str, value: Any, *options: str) -> None:
+    """Accept a boolean, or one of `options`."""
+    _require(isinstance(value, bool | np.bool_), name, value, "True or False", options)
+
+
+def check_option(name: str, value: Any, *options: str) -> None:
+    """Accept one of `options`."""
+    _require(False, name, value, "", options)
+
+
+def check_n_jobs(value: Any) -> None:
+    """Accept what joblib does."""
+    _require(_is(Integral, value) and value != 0, "n_jobs", value, "a non-zero integer", (None,))

@@ -1,0 +1,1 @@
+"""Given a model and rows: MAP codes, the posterior and the likelihood."""

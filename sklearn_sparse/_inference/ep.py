@@ -1,0 +1,188 @@
+"""The likelihood, the posterior and the gradient by expectation propagation (EP).
+
+Rows are grouped by which features they observe. Each group is projected onto the span of its
+atoms, where `ep_kernel` works. What lies outside that span is plain Gaussian noise.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._kernels.simd import padded, padded_copy
+from .._model import Array, Model, add_up
+from . import ep_kernel
+from .ep_kernel import CONVERGED, NEEDS_PRECISION, Basis, Results, Settings, Work
+from .gradient import Gradient, Neighbours
+from .tilted import Tilted, log_evidence, site_prior
+
+_SINGLE_FROM = 100_000  # rank² × atoms from which float32 matrices are worth their rounding
+_SINGLE_LIMIT = 2000.0  # the signal-to-noise ratio of one code that float32 can carry
+
+
+class Accuracy(NamedTuple):
+    divergence_per_atom: float
+    max_sweeps: int
+
+
+POSTERIOR = Accuracy(1e-5, 300)
+SCORE = Accuracy(1e-3, 200)
+LEARNING = Accuracy(4e-3, 12)
+
+
+class Posterior(NamedTuple):
+    log_likelihood: Array
+    mean: Array
+    std: Array
+    converged: Array
+
+
+def sweep_cost(n_atoms: int, n_features: int) -> int:
+    """The multiplications in one factorisation for one row, roughly."""
+    return min(n_atoms, n_features) ** 2 * n_atoms
+
+
+class _Frame:
+    """The atoms as one pattern of observed features sees them, in their singular basis."""
+
+    def __init__(self, atoms: Array) -> None:
+        squared_norms = np.einsum("ij,ij->i", atoms, atoms)
+        # The others have no bearing on the row, so their posterior is the prior.
+        self.visible = np.flatnonzero(squared_norms > 1e-24 * squared_norms.max())
+        self.rank, self.axes = 0, np.zeros((atoms.shape[1], 0))
+        self.bases: dict[DTypeLike, Basis] = {}
+        if len(self.visible):
+            left, singular, right = np.linalg.svd(atoms[self.visible], full_matrices=False)
+            self.rank = int(np.sum(singular > 1e-12 * singular[0]))
+            self.axes = right[: self.rank].T
+            self.by_atom = (left * singular)[:, : self.rank]
+
+    def basis(self, dtype: DTypeLike) -> Basis:
+        if dtype not in self.bases:
+            by_feature, squares = padded_copy(self.by_atom.T, dtype), self.by_atom**2
+            self.bases[dtype] = Basis(
+                by_feature,
+                padded_copy(self.by_atom, dtype),
+                by_feature**2,
+                squares.sum(axis=0),
+                squares.sum(axis=1),
+            )
+        return self.bases[dtype]
+
+
+class Propagator:
+    """What one model needs in order to run EP on block after block. Threads may share it."""
+
+    def __init__(self, model: Model, accuracy: Accuracy) -> None:
+        self.model, self.accuracy = model, accuracy
+        self.prior = site_prior(model.density, model.sigma)
+        self.whole = _Frame(model.atoms)
+
+    def _groups(self, rows: Array) -> Iterator[tuple[Array, Array, _Frame]]:
+        """The rows' indices, the observed features and the frame of each pattern."""
+        observed = ~np.isnan(rows)
+        if observed.all():
+            yield np.arange(len(rows)), observed[0], self.whole
+            return
+        patterns, which = np.unique(observed, axis=0, return_inverse=True)
+        for number, seen in enumerate(patterns):
+            frame = self.whole if seen.all() else _Frame(self.model.atoms[:, seen])
+            yield np.flatnonzero(which.ravel() == number), seen, frame
+
+    def posterior(self, rows: Array) -> Posterior:
+        sigma, shape = self.model.sigma, (len(rows), len(self.model.atoms))
+        out = Posterior(np.zeros(len(rows)), np.empty(shape), np.empty(shape), np.ones(len(rows), bool))
+        for index, seen, frame in self._groups(rows):
+            inside, outside = _split(rows[index][:, seen] / sigma, frame)
+            out.log_likelihood[index] = -0.5 * (
+                np.sum(outside**2, axis=1)
+                + seen.sum() * 2 * np.log(sigma)
+                + (seen.sum() - frame.rank) * np.log(2 * np.pi)
+            )
+            if len(frame.visible) < shape[1]:
+                out.mean[index], out.std[index] = self.model.density.summary
+            if frame.rank:
+                results, cells = self._run(frame, inside, False), np.ix_(index, frame.visible)
+                out.log_likelihood[index] += results.log_likelihood
+                out.mean[cells], out.std[cells] = sigma * results.means, sigma * results.variances**0.5
+                out.converged[index] = results.status == CONVERGED
+        return out
+
+    def gradient(self, rows: Array, neighbours: Neighbours) -> Gradient:
+        sigma, parts = self.model.sigma, []
+        for index, seen, frame in self._groups(rows):
+            inside, alphas = _split(rows[index][:, seen] / sigma, frame)
+            atoms = np.zeros_like(self.model.atoms)
+            pull = push = shape = 0.0
+            trace = float(len(index) * (seen.sum() - frame.rank))
+            if frame.rank:
+                out = self._run(frame, inside, True)
+                shrinkage = out.shrinkage[: frame.rank, : len(frame.visible)].T
+                alphas += out.alphas @ frame.axes.T
+                atoms[np.ix_(frame.visible, seen)] = out.means.T @ alphas - shrinkage @ frame.axes.T
+                pull = np.vdot(out.means @ frame.by_atom, out.alphas)
+                push, trace = np.vdot(shrinkage, frame.by_atom), trace + out.traces.sum()
+                if neighbours:
+                    cavities = out.cavity_means, out.cavity_variances
+                    low, high = (log_evidence(site_prior(d, sigma), *cavities) for d in neighbours)
+                    shape = high - low
+            parts = [add_up([*parts, Gradient(len(index), atoms, pull, push, np.sum(alphas**2), trace, shape)])]
+        return parts[0]
+
+    def _run(self, frame: _Frame, rows: Array, for_gradient: bool) -> Results:
+        """Use float32 matrices where they pay, and float64 for the rows that prove to need it."""
+        is_gaussian = len(self.prior.variances) == 1
+        signal = (self.model.density.width / self.model.sigma) ** 2 * np.vdot(frame.by_atom, frame.by_atom)
+        mild = 1e-3 < signal < _SINGLE_LIMIT * len(frame.visible) / 100
+        if is_gaussian or not mild or sweep_cost(*frame.by_atom.shape) < _SINGLE_FROM:
+            return self._run_in(np.float64, frame, rows, for_gradient)
+        out = self._run_in(np.float32, frame, rows, for_gradient)
+        again = out.status == NEEDS_PRECISION
+        if again.any():
+            redone = self._run_in(np.float64, frame, rows[again], for_gradient)
+            for array, part in zip(out[:-1], redone[:-1], strict=True):
+                array[again[: len(array)]] = part
+            out.shrinkage[:, : redone.shrinkage.shape[1]] += redone.shrinkage
+        return out
+
+    def _run_in(self, dtype: DTypeLike, frame: _Frame, rows: Array, for_gradient: bool) -> Results:
+        basis, (count, rank), n_atoms = frame.basis(dtype), rows.shape, len(frame.visible)
+        work = Work(
+            *np.empty((2, n_atoms)),
+            *(padded(length, dtype=dtype) for length in (n_atoms,) * 3 + (rank,) * 3),
+            *(padded(rank, length, dtype=dtype) for length in (n_atoms, n_atoms, rank, rank)),
+        )
+        extra = count * for_gradient
+        out = Results(
+            np.empty(count, np.int8),
+            np.empty(count),
+            *np.zeros((2, count, n_atoms)),
+            *np.ones((2, extra, n_atoms)),
+            np.zeros((extra, rank)),
+            np.zeros(extra),
+            np.zeros((rank * for_gradient, basis.by_feature.shape[1])),
+        )
+        density = self.model.density
+        width = density.width / self.model.sigma
+        settings = Settings(
+            start_mean=width * density.positive,
+            start_variance=width**2,
+            variance_cap=30.0,
+            variance_limit=_SINGLE_LIMIT if dtype == np.float32 else np.inf,
+            damping=1.0 if density.log_concave else 0.7,
+            shared_passes=2 if density.log_concave else 5,
+            # Small problems are cheap, and have few errors to average over.
+            tolerance=self.accuracy.divergence_per_atom * n_atoms * min(1, n_atoms / 128),
+            max_sweeps=self.accuracy.max_sweeps,
+        )
+        ep_kernel.run_rows(basis, rows, self.prior, settings, work, Tilted(*np.empty((6, n_atoms))), out)
+        return out
+
+
+def _split(rows: Array, frame: _Frame) -> tuple[Array, Array]:
+    """The rows' coordinates in the atoms' span, and their parts outside it."""
+    inside = rows @ frame.axes
+    if frame.rank == rows.shape[1]:
+        return inside, np.zeros_like(rows)
+    return inside, rows - inside @ frame.axes.T

@@ -1,0 +1,1 @@
+"""Building blocks for compiled code. Nothing here knows about sparse coding."""

@@ -1,0 +1,153 @@
+"""Small dense linear algebra on `padded` arrays of float32 or float64.
+
+At the size of one row's problem, a BLAS call spends as long on packing as on arithmetic, and
+its rounding depends on the row's place in a block. These loops do neither.
+"""
+
+import math
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .compile import inline, step
+from .simd import lane_sum, lanes, load, splat, store
+
+Array = NDArray[Any]
+
+# Which triangle of a product `multiply` may skip.
+LEFT_IS_LOWER, LEFT_IS_UPPER, ONLY_UPPER_NEEDED = range(3)
+
+
+@inline
+def dot(left: Array, right: Array, count: int) -> float:
+    """The inner product of two vectors, of which one is zero beyond `count`."""
+    total = splat(left, 0)
+    for j in range(0, count, lanes(left)):
+        total += load(left, j) * load(right, j)
+    return lane_sum(total)
+
+
+@inline
+def add_scaled(target: Array, factor: float, source: Array, count: int) -> None:
+    """``target += factor * source``, where `source` is zero beyond `count`."""
+    scale = splat(target, factor)
+    for j in range(0, count, lanes(target)):
+        store(target, j, load(target, j) + scale * load(source, j))
+
+
+@inline
+def combine(out: Array, weights: Array, matrix: Array, count: int, start: int, stop: int) -> None:
+    """``out[start:stop] = weights[:count] @ matrix[:count, start:stop]``, in whole registers."""
+    width = lanes(matrix)
+    j = start - start % width
+    while j + 3 * width < stop:
+        a = b = c = d = splat(matrix, 0)
+        for i in range(count):
+            weight = splat(matrix, weights[i])
+            a += weight * load(matrix, (i, j))
+            b += weight * load(matrix, (i, j + width))
+            c += weight * load(matrix, (i, j + 2 * width))
+            d += weight * load(matrix, (i, j + 3 * width))
+        store(out, j, a)
+        store(out, j + width, b)
+        store(out, j + 2 * width, c)
+        store(out, j + 3 * width, d)
+        j += 4 * width
+    while j < stop:
+        a = splat(matrix, 0)
+        for i in range(count):
+            a += splat(matrix, weights[i]) * load(matrix, (i, j))
+        store(out, j, a)
+        j += width
+
+
+@step
+def vector_matrix(out: Array, vector: Array, matrix: Array) -> None:
+    """``out = vector @ matrix``."""
+    combine(out, vector, matrix, matrix.shape[0], 0, matrix.shape[1])
+
+
+@step
+def matrix_vector(out: Array, matrix: Array, vector: Array) -> None:
+    """``out = matrix @ vector``."""
+    for i in range(0, matrix.shape[0], 4):
+        a = b = c = d = splat(matrix, 0)
+        for j in range(0, matrix.shape[1], lanes(matrix)):
+            part = load(vector, j)
+            a += part * load(matrix, (i, j))
+            b += part * load(matrix, (i + 1, j))
+            c += part * load(matrix, (i + 2, j))
+            d += part * load(matrix, (i + 3, j))
+        out[i], out[i + 1] = lane_sum(a), lane_sum(b)
+        out[i + 2], out[i + 3] = lane_sum(c), lane_sum(d)
+
+
+@step
+def multiply(out: Array, left: Array, right: Array, triangle: int) -> None:
+    """``out = left @ right``, in tiles of four rows by two registers."""
+    width = lanes(right)
+    for j in range(0, right.shape[1], 2 * width):
+        n_rows = out.shape[0]
+        if triangle == ONLY_UPPER_NEEDED:
+            n_rows = min(n_rows, j + 2 * width)
+        for i in range(0, n_rows, 4):
+            first = i if triangle == LEFT_IS_UPPER else 0
+            last = i + 4 if triangle == LEFT_IS_LOWER else right.shape[0]
+            a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(right, 0)
+            for p in range(max(first, 0), last):
+                low, high = load(right, (p, j)), load(right, (p, j + width))
+                a, b = splat(right, left[i, p]), splat(right, left[i + 1, p])
+                c, d = splat(right, left[i + 2, p]), splat(right, left[i + 3, p])
+                a0, a1, b0, b1 = a0 + a * low, a1 + a * high, b0 + b * low, b1 + b * high
+                c0, c1, d0, d1 = c0 + c * low, c1 + c * high, d0 + d * low, d1 + d * high
+            for row, (low, high) in enumerate(((a0, a1), (b0, b1), (c0, c1), (d0, d1))):
+                store(out, (i + row, j), low)
+                store(out, (i + row, j + width), high)
+
+
+@step
+def inverse_cholesky(out: Array, matrix: Array, size: int, column: Array, sums: Array) -> float:
+    """Set ``out = L⁻¹``, where ``L Lᵀ = matrix``, and return ``log det matrix``.
+
+    Reads the upper triangle of `matrix` and leaves ``Lᵀ`` there. `out` must be zero above its
+    diagonal. `column` and `sums` are scratch. Returns NaN unless the matrix is positive definite.
+    """
+    log_det = 0.0
+    width = lanes(matrix)
+    for i in range(size):
+        for p in range(i):
+            column[p] = matrix[p, i]
+        combine(sums, column, matrix, i, i, size)
+        pivot = matrix[i, i] - sums[i]
+        if not pivot > 0:
+            return math.nan
+        log_det += math.log(pivot)
+        scale = 1 / math.sqrt(pivot)
+        factor = splat(matrix, scale)
+        for j in range(i - i % width, size, width):
+            store(matrix, (i, j), factor * (load(matrix, (i, j)) - load(sums, j)))
+        combine(sums, column, out, i, 0, i)
+        factor = splat(matrix, -scale)
+        for j in range(0, i, width):
+            store(out, (i, j), factor * load(sums, j))
+        out[i, i] = scale
+    return log_det
+
+
+@step
+def scale_columns(out: Array, matrix: Array, factors: Array) -> None:
+    """``out = matrix * factors``."""
+    for i in range(matrix.shape[0]):
+        for j in range(0, matrix.shape[1], lanes(matrix)):
+            store(out, (i, j), load(matrix, (i, j)) * load(factors, j))
+
+
+@step
+def column_squares(out: Array, matrix: Array) -> None:
+    """``out = (matrix**2).sum(axis=0)``."""
+    for j in range(0, matrix.shape[1], lanes(matrix)):
+        even = odd = splat(matrix, 0)
+        for i in range(0, matrix.shape[0], 2):
+            a, b = load(matrix, (i, j)), load(matrix, (i + 1, j))
+            even, odd = even + a * a, odd + b * b
+        store(out, j, even + odd)

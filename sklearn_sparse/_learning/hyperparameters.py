@@ -1,0 +1,77 @@
+"""Steps on the marginal likelihood for sigma, the prior's width and the prior's shape."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._inference.gradient import Gradient, Neighbours
+from .._model import Array
+from ..priors._density import Density
+from .start import TAIL
+from .state import NOISE_FLOOR, Plan, State
+
+RATES = [1.0, 0.3, 0.1]
+_SHAPE_STEP = 0.1  # in log (beta − min_beta): the largest move, and the neighbours' distance
+_SHAPE_RANGE = (0.02, 200.0)  # of beta − min_beta. Past it a free scale makes the shapes alike.
+_WIDTH_RANGE = (1e-6, 1e12)  # of the prior's width, as a share of the data's spread
+
+
+def _reshaped(density: Density, plan: Plan, change: float) -> Density:
+    """Move beta. A free scale moves along, so that the prior stays as wide as it was."""
+    least = density.prior.min_beta
+    result = replace(density, beta=float(least + (density.beta - least) * np.exp(change)))
+    if plan.learns_scale:
+        return result.stretched(float(density.exceeded_with(TAIL) / result.exceeded_with(TAIL)))
+    return result
+
+
+def neighbours(density: Density, plan: Plan) -> Neighbours:
+    if not plan.learns_shape:
+        return None
+    try:
+        pair = _reshaped(density, plan, -_SHAPE_STEP), _reshaped(density, plan, _SHAPE_STEP)
+        pair[0].width, pair[0].exceeded_with(TAIL)
+    except ValueError:  # a shape that states no min_beta, and is about to lose its normaliser
+        return density, _reshaped(density, plan, 2 * _SHAPE_STEP)
+    return pair
+
+
+def position(state: State, plan: Plan) -> Array:
+    """Log sigma, log width and log shape: the coordinates of `slopes`."""
+    density = state.model(plan).density
+    width = density.width if density.prior.degree else density.exceeded_with(TAIL)
+    return np.log([state.sigma, width, state.beta - state.prior.min_beta])
+
+
+def slopes(plan: Plan, batch: Gradient) -> Array:
+    """The log-likelihood's derivatives per row, and zero for what is not being learned."""
+    noise, width = batch.noise_pull - batch.noise_push, batch.prior_pull - batch.prior_push
+    shape = batch.shape / (2 * _SHAPE_STEP)
+    return np.array([noise * (plan.sigma == "learn"), width * plan.learns_width, shape]) / batch.count
+
+
+def _factor(pull: float, push: float, rate: float) -> float:
+    """The change of scale that would balance pull and push, damped and bounded."""
+    return float(np.clip(pull / push, 0.5, 2) ** (rate / 2)) if push > 0 else 1.0
+
+
+def update(state: State, plan: Plan, batch: Gradient, level: int, pair: Neighbours) -> State:
+    rate, spread = RATES[level], state.moments.spread
+    density, sigma, averages = state.model(plan).density, state.sigma, dict(state.averages)
+    if plan.sigma == "learn":
+        sigma = max(sigma * _factor(batch.noise_pull, batch.noise_push, rate), NOISE_FLOOR * spread)
+    if pair:
+        slope = batch.shape / batch.count
+        averages["shape"] = 0.8 * averages.get("shape", slope**2) + 0.2 * np.asarray(slope**2)
+        change = _SHAPE_STEP * np.clip(rate * slope / (np.sqrt(averages["shape"]) + 1e-12), -1, 1)
+        excess, (low, high) = density.beta - density.prior.min_beta, _SHAPE_RANGE
+        if plan.learns_scale:
+            change = np.clip(change, np.log(low / excess), np.log(high / excess))
+        if change > 0 or pair[0].beta < density.beta:
+            density = _reshaped(density, plan, change)
+    if plan.learns_width:
+        density = density.stretched(_factor(batch.prior_pull, batch.prior_push, rate))
+    before, width = state.model(plan).density, float(density.exceeded_with(TAIL) / spread) if pair or plan.learns_width else 1.0
+    if not _WIDTH_RANGE[0] < width < _WIDTH_RANGE[1] and abs(np.log(width)) > abs(np.log(before.exceeded_with(TAIL) / spread)):
+        density = before
+    return replace(state, prior=density.prior, beta=density.beta, sigma=sigma, averages=averages)

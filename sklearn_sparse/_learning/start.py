@@ -1,0 +1,108 @@
+"""Where learning starts, and how it takes up again under changed parameters."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import brentq
+
+from .._model import Array, Model
+from ..priors import Laplace
+from ..priors._density import Density, with_scale
+from .moments import Moments
+from .state import NOISE_SHARE, Plan, State
+
+# Widths are compared at the size that one code in ten exceeds, which every prior has.
+TAIL = 0.1
+
+
+def unit_atoms(candidates: Array, positive: bool, rng: np.random.Generator) -> Array:
+    """Rows as unit atoms. A little noise parts equal rows and stands in for empty ones."""
+    atoms = np.nan_to_num(candidates)
+    if positive:
+        atoms = np.maximum(atoms, 0)
+    norms = np.linalg.norm(atoms, axis=1, keepdims=True)
+    noise = rng.standard_normal(atoms.shape) * 0.01 / np.sqrt(atoms.shape[1])
+    atoms = atoms / np.where(norms > 0, norms, 1) + (np.abs(noise) if positive else noise)
+    return atoms / np.linalg.norm(atoms, axis=1, keepdims=True)
+
+
+def first_state(plan: Plan, moments: Moments, rows: Array, given: Array | None, seed: int) -> State:
+    """Start from the `given` atoms, or else from `rows`."""
+    rng = np.random.default_rng(seed)
+    if given is None:
+        rows = rng.permutation(rows - moments.means * plan.center)[: plan.n_atoms]
+        spare = np.zeros((plan.n_atoms - len(rows), rows.shape[1]))
+        atoms = unit_atoms(np.vstack([rows, spare]), plan.positive_dict, rng)
+    elif plan.fit_dict:
+        norms = np.linalg.norm(given, axis=1, keepdims=True)
+        drawn = unit_atoms(given, plan.positive_dict, rng)
+        atoms = np.where(norms > 0, given / np.where(norms > 0, norms, 1), drawn)
+    else:
+        atoms = given
+    sigma = NOISE_SHARE * moments.spread if isinstance(plan.sigma, str) else plan.sigma
+    density = _first_density(plan, _code_size(plan, moments, atoms, sigma))
+    # A lasso with a given penalty is its own warm-up, and given atoms have had one.
+    is_lasso = density.is_laplace and not plan.marginal and not plan.learns_hyperparameters
+    stage = plan.final_stage if is_lasso or given is not None else "warm-up"
+    return State(seed, moments, atoms, density.prior, density.beta, sigma, stage)
+
+
+def resume(state: State, plan: Plan) -> State:
+    """Keep what was learned, and take from `plan` whatever it fixes."""
+    sigma = {"learn": state.sigma, "scale": NOISE_SHARE * state.moments.spread}.get(plan.sigma, plan.sigma)
+    prior = with_scale(plan.prior, getattr(state.prior, "scale", 1.0)) if plan.learns_scale else plan.prior
+    if type(prior) is type(state.prior) and prior.degree == state.prior.degree:
+        density = Density(prior, state.beta if plan.beta == "learn" else float(plan.beta))
+    else:
+        density = _first_density(plan, _code_size(plan, state.moments, state.atoms, sigma))
+    state = replace(state, prior=density.prior, beta=density.beta, sigma=sigma)
+    if state.stage == plan.final_stage or (state.stage == "warm-up" and plan.fit_dict):
+        return state
+    return enter(state, plan.final_stage)
+
+
+def enter(state: State, stage: str) -> State:
+    return replace(state, stage=stage, level=0, converged=False, averages={}, window_gains=())
+
+
+def warm_up_model(state: State, plan: Plan) -> Model:
+    """A lasso whose penalty suits the data, whatever prior, beta and sigma are being tried."""
+    sigma = NOISE_SHARE * state.moments.spread
+    beta = np.sqrt(2) / _code_size(plan, state.moments, state.atoms, sigma)
+    return Model(state.atoms, Density(Laplace(), beta, plan.positive_code), sigma)
+
+
+def _code_size(plan: Plan, moments: Moments, atoms: Array, sigma: float) -> float:
+    """The RMS of independent codes that would give the data its power."""
+    power = moments.power(plan.center) or moments.spread**2
+    signal = max(power - sigma**2, 0.1 * power) * atoms.shape[1]
+    return float(np.sqrt(signal / (np.vdot(atoms, atoms) or 1.0)))
+
+
+def _first_density(plan: Plan, code_size: float) -> Density:
+    """Set whatever is to be learned so that the prior is as wide as Laplace codes of this RMS."""
+    goal = -np.log(TAIL) * code_size / np.sqrt(2)
+    prior = with_scale(plan.prior, code_size) if plan.learns_scale else plan.prior
+    beta = 1 + 2 * prior.min_beta if plan.beta == "learn" else float(plan.beta)
+    density = Density(prior, beta, plan.positive_code)
+    if plan.learns_shape and not plan.learns_scale:
+        density = replace(density, beta=_beta_for_width(density, goal))
+    density.check()
+    if plan.learns_width:
+        density = density.stretched(goal / float(density.exceeded_with(TAIL)))
+    return density
+
+
+def _beta_for_width(density: Density, goal: float) -> float:
+    def beta(log_excess: float) -> float:
+        return float(density.prior.min_beta + np.exp(log_excess))
+
+    def too_wide(log_excess: float) -> float:
+        try:
+            return np.log(replace(density, beta=beta(log_excess)).exceeded_with(TAIL) / goal)
+        except ValueError:  # too small a beta to have a normaliser
+            return 1e3
+
+    if too_wide(200) > 0 or too_wide(-200) < 0:
+        return density.beta
+    return beta(brentq(too_wide, -200, 200, xtol=1e-6))
