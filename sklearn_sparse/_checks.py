@@ -30,7 +30,9 @@ def check_non_negative(name: str, value: Any) -> None:
 
 def check_count(name: str, value: Any, *options: str | None, least: int = 1) -> None:
     """Accept an integer from `least` up, or one of `options`."""
-    _require(_is(Integral, value) and value >= least, name, value, f"an integer >= {least}", options)
+    _require(
+        _is(Integral, value) and value >= least, name, value, f"an integer >= {least}", options
+    )
 
 
 def check_flag(name: str, value: Any, *options: str) -> None:

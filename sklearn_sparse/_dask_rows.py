@@ -33,7 +33,9 @@ class DaskRows(Rows):
         if len(chunks) <= _CHUNKS_PER_BATCH or count >= self.n_rows:
             return super().draw(count, rng)
         # Chunks are drawn in proportion to their size, so every row is as likely as any other.
-        chosen = np.searchsorted(edges, rng.integers(self.n_rows, size=_CHUNKS_PER_BATCH), "right") - 1
+        chosen = (
+            np.searchsorted(edges, rng.integers(self.n_rows, size=_CHUNKS_PER_BATCH), "right") - 1
+        )
         chosen = np.resize(chosen, count)
         return np.sort(rng.integers(edges[chosen], edges[chosen + 1]))
 

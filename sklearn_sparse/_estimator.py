@@ -224,7 +224,9 @@ class SparseCodingLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
             self._publish(state, plan, data.dtype)
             self.loss_curve_.append(trainer.loss(state, plan, monitor))
             rows = np.nan_to_num(monitor - state.mean(plan))
-            is_silent = rows.any() and not Encoder(state.model(plan))(monitor - state.mean(plan))[0].any()
+            is_silent = (
+                rows.any() and not Encoder(state.model(plan))(monitor - state.mean(plan))[0].any()
+            )
         if is_silent and self.transform_method == "map":
             warnings.warn(
                 f"Every code of a sample of the rows is zero at beta={self.beta_:.4g} and "
@@ -305,8 +307,14 @@ class SparseCodingLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         if not _validation.is_dask_array(X):
             X = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X")
         if X.shape[1] != self._n_features_out:
-            raise ValueError(f"X must have {self._n_features_out} columns of codes, got {X.shape[1]}.")
-        atoms = np.vstack([self.components_, -self.components_]) if self.split_sign else self.components_
+            raise ValueError(
+                f"X must have {self._n_features_out} columns of codes, got {X.shape[1]}."
+            )
+        atoms = (
+            np.vstack([self.components_, -self.components_])
+            if self.split_sign
+            else self.components_
+        )
         dtype = np.float32 if X.dtype == np.float32 else np.float64
         return X @ atoms.astype(dtype) + self.mean_.astype(dtype)
 
@@ -345,7 +353,9 @@ class SparseCodingLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
             In nats per row. Higher is better.
         """
         scores = np.asarray(self.score_samples(X))
-        return float(np.average(scores, weights=_validation.read_weights(sample_weight, len(scores))))
+        return float(
+            np.average(scores, weights=_validation.read_weights(sample_weight, len(scores)))
+        )
 
     def posterior(self, X: Any) -> tuple[Any, Any]:
         """Compute the posterior mean and standard deviation of every code.
@@ -399,7 +409,9 @@ class SparseCodingLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         """
         check_is_fitted(self)
         check_count("n_samples", n_samples)
-        rows, codes = self._model().sample(n_samples, np.random.default_rng(draw_seed(random_state)))
+        rows, codes = self._model().sample(
+            n_samples, np.random.default_rng(draw_seed(random_state))
+        )
         return (rows + self.mean_).astype(self.mean_.dtype), codes.astype(self.mean_.dtype)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
@@ -463,7 +475,9 @@ class SparseCodingLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         return data, plan, atoms
 
     def _check_model(self, state: State, plan: Plan) -> None:
-        needs_posterior = plan.marginal or plan.learns_hyperparameters or self.transform_method == "mean"
+        needs_posterior = (
+            plan.marginal or plan.learns_hyperparameters or self.transform_method == "mean"
+        )
         _validation.check_model(state.model(plan), state.moments.spread, needs_posterior)
 
     def _publish(self, state: State, plan: Plan, dtype: Any) -> None:

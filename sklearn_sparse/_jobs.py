@@ -66,14 +66,20 @@ class Summaries(_Job):
         self.block_size = max(min(self.block_size, 2**28 // ep.sweep_cost(*model.atoms.shape)), 4)
         n_atoms, n_features = model.atoms.shape
         widths = {"mean": n_atoms, "split_mean": 2 * n_atoms, "std": n_atoms, "imputed": n_features}
-        self.outputs = [((), float) if name == "score" else ((widths[name],), dtype) for name in names]
+        self.outputs = [
+            ((), float) if name == "score" else ((widths[name],), dtype) for name in names
+        ]
 
     def prepare(self) -> Run:
-        propagator = ep.Propagator(self.model, ep.SCORE if self.names == ("score",) else ep.POSTERIOR)
+        propagator = ep.Propagator(
+            self.model, ep.SCORE if self.names == ("score",) else ep.POSTERIOR
+        )
 
         def run(rows: Array) -> tuple[Array, ...]:
             posterior = propagator.posterior(rows - self.mean)
-            return *(self._summary(name, rows, posterior) for name in self.names), posterior.converged
+            return *(
+                self._summary(name, rows, posterior) for name in self.names
+            ), posterior.converged
 
         return run
 
@@ -82,7 +88,9 @@ class Summaries(_Job):
             return np.where(np.isnan(rows), posterior.mean @ self.model.atoms + self.mean, rows)
         if name == "split_mean":
             return _split_sign(posterior.mean)
-        return {"score": posterior.log_likelihood, "mean": posterior.mean, "std": posterior.std}[name]
+        return {"score": posterior.log_likelihood, "mean": posterior.mean, "std": posterior.std}[
+            name
+        ]
 
     def warn(self, failures: int, n_rows: int) -> None:
         self._warn(

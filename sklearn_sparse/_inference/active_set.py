@@ -164,7 +164,9 @@ def _solve_row(
                 if masked and not work.known[j]:
                     _fill_gram_row(dictionary, rows.observed[i], j, work)
                 slope = rows.entry_slopes[rule, j]
-                size, entered = _enter(dictionary.gram[j, j], j, pull, slope, thresholds, work, size)
+                size, entered = _enter(
+                    dictionary.gram[j, j], j, pull, slope, thresholds, work, size
+                )
                 if not entered:
                     return size, False
             if size * len(start) < _PASS_WORTH_SAVING * (turn + 1):
@@ -236,7 +238,9 @@ def _mismatch(
         terms += abs(work.values[a]) * gram[member, member]
         steepest = max(steepest, work.slopes[a])
     # The cap keeps a code that has blown up from excusing its own error.
-    return mismatch / max(size, 1), _TOLERANCE * steepest + _ROUNDING * (largest + min(terms, 1e5 * largest))
+    return mismatch / max(size, 1), _TOLERANCE * steepest + _ROUNDING * (
+        largest + min(terms, 1e5 * largest)
+    )
 
 
 @inline
@@ -269,7 +273,13 @@ def _add_outer(matrix: Array, factor: float, vector: Array, size: int) -> None:
 
 @inline
 def _enter(
-    squared_norm: float, j: int, pull: float, slope: float, thresholds: Array, work: _Work, size: int
+    squared_norm: float,
+    j: int,
+    pull: float,
+    slope: float,
+    thresholds: Array,
+    work: _Work,
+    size: int,
 ) -> tuple[int, bool]:
     """Grow code `j` until its correlation falls to `slope`, keeping the support optimal.
 

@@ -50,7 +50,11 @@ def estimate(
     log_weights, codes = anneal(prior, atoms, data, components, n_steps, rng)
 
     codes = sigma * codes
-    swap = density.log_density(codes) - density.mixture.log_density(codes) - density.positive * math.log(2)
+    swap = (
+        density.log_density(codes)
+        - density.mixture.log_density(codes)
+        - density.positive * math.log(2)
+    )
     log_weights += swap.sum(axis=1) - len(data) * math.log(sigma * math.sqrt(2 * math.pi))
     left_out = logsumexp(np.where(np.eye(n_chains, dtype=bool), -np.inf, log_weights), axis=1)
     return logsumexp(log_weights) - math.log(n_chains), math.sqrt((n_chains - 1) * left_out.var())
@@ -70,7 +74,12 @@ class _Work(NamedTuple):
 
 
 def _anneal_covariance(
-    prior: SitePrior, atoms: Array, data: Array, components: Array, n_steps: int, rng: np.random.Generator
+    prior: SitePrior,
+    atoms: Array,
+    data: Array,
+    components: Array,
+    n_steps: int,
+    rng: np.random.Generator,
 ) -> tuple[Array, Array]:
     n_atoms, n_features = atoms.shape
     work = _Work(
@@ -83,7 +92,10 @@ def _anneal_covariance(
     )
     # Start from the Gaussian that has the row's own power.
     base = max(data @ data - n_features, 0.1 * (data @ data)) / max(np.vdot(atoms, atoms), 1e-300)
-    ladder = prior.variances * (max(base, 1e-12) / prior.variances) ** np.linspace(1, 0, n_steps + 1)[1:, None]
+    ladder = (
+        prior.variances
+        * (max(base, 1e-12) / prior.variances) ** np.linspace(1, 0, n_steps + 1)[1:, None]
+    )
     log_weights, codes = np.zeros(len(components)), np.empty(components.shape)
     for chain, chosen in enumerate(components):
         uniforms = rng.random((n_steps, n_atoms))
@@ -164,7 +176,12 @@ def _redraw(
 
 
 def _anneal_likelihood(
-    prior: SitePrior, atoms: Array, data: Array, components: Array, n_steps: int, rng: np.random.Generator
+    prior: SitePrior,
+    atoms: Array,
+    data: Array,
+    components: Array,
+    n_steps: int,
+    rng: np.random.Generator,
 ) -> tuple[Array, Array]:
     variances = prior.variances[components]
     codes = np.sqrt(variances) * np.abs(rng.standard_normal(variances.shape))

@@ -92,7 +92,9 @@ class Propagator:
 
     def posterior(self, rows: Array) -> Posterior:
         sigma, shape = self.model.sigma, (len(rows), len(self.model.atoms))
-        out = Posterior(np.zeros(len(rows)), np.empty(shape), np.empty(shape), np.ones(len(rows), bool))
+        out = Posterior(
+            np.zeros(len(rows)), np.empty(shape), np.empty(shape), np.ones(len(rows), bool)
+        )
         for index, seen, frame in self._groups(rows):
             inside, outside = _split(rows[index][:, seen] / sigma, frame)
             out.log_likelihood[index] = -0.5 * (
@@ -105,7 +107,10 @@ class Propagator:
             if frame.rank:
                 results, cells = self._run(frame, inside, False), np.ix_(index, frame.visible)
                 out.log_likelihood[index] += results.log_likelihood
-                out.mean[cells], out.std[cells] = sigma * results.means, sigma * results.variances**0.5
+                out.mean[cells], out.std[cells] = (
+                    sigma * results.means,
+                    sigma * results.variances**0.5,
+                )
                 out.converged[index] = results.status == CONVERGED
         return out
 
@@ -127,13 +132,22 @@ class Propagator:
                     cavities = out.cavity_means, out.cavity_variances
                     low, high = (log_evidence(site_prior(d, sigma), *cavities) for d in neighbours)
                     shape = high - low
-            parts = [add_up([*parts, Gradient(len(index), atoms, pull, push, np.sum(alphas**2), trace, shape)])]
+            parts = [
+                add_up(
+                    [
+                        *parts,
+                        Gradient(len(index), atoms, pull, push, np.sum(alphas**2), trace, shape),
+                    ]
+                )
+            ]
         return parts[0]
 
     def _run(self, frame: _Frame, rows: Array, for_gradient: bool) -> Results:
         """Use float32 matrices where they pay, and float64 for the rows that prove to need it."""
         is_gaussian = len(self.prior.variances) == 1
-        signal = (self.model.density.width / self.model.sigma) ** 2 * np.vdot(frame.by_atom, frame.by_atom)
+        signal = (self.model.density.width / self.model.sigma) ** 2 * np.vdot(
+            frame.by_atom, frame.by_atom
+        )
         mild = 1e-3 < signal < _SINGLE_LIMIT * len(frame.visible) / 100
         if is_gaussian or not mild or sweep_cost(*frame.by_atom.shape) < _SINGLE_FROM:
             return self._run_in(np.float64, frame, rows, for_gradient)
@@ -176,7 +190,9 @@ class Propagator:
             tolerance=self.accuracy.divergence_per_atom * n_atoms * min(1, n_atoms / 128),
             max_sweeps=self.accuracy.max_sweeps,
         )
-        ep_kernel.run_rows(basis, rows, self.prior, settings, work, Tilted(*np.empty((6, n_atoms))), out)
+        ep_kernel.run_rows(
+            basis, rows, self.prior, settings, work, Tilted(*np.empty((6, n_atoms))), out
+        )
         return out
 
 

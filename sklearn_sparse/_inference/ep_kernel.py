@@ -97,7 +97,9 @@ def run_rows(
     out: Results,
 ) -> None:
     for i in range(len(rows)):
-        out.status[i], out.log_likelihood[i] = _run_row(basis, rows[i], prior, settings, work, tilted)
+        out.status[i], out.log_likelihood[i] = _run_row(
+            basis, rows[i], prior, settings, work, tilted
+        )
         if out.status[i] == NEEDS_PRECISION:
             continue
         for j in range(len(tilted.mean)):
@@ -126,7 +128,11 @@ def _run_row(
             status = CONVERGED
             break
         if sweep + 1 < settings.max_sweeps:
-            damping = max(0.6 * damping, 0.05) if mismatch > previous else min(1.1 * damping, settings.damping)
+            damping = (
+                max(0.6 * damping, 0.05)
+                if mismatch > previous
+                else min(1.1 * damping, settings.damping)
+            )
             previous = mismatch
             _update_sites(damping, settings, work, tilted)
     return status, _log_likelihood(len(row), log_det, work, tilted)

@@ -17,14 +17,13 @@ from .tilted import as_mixture, draw_variances
 
 _ACCURACY = 0.02  # of the solves, relative to one draw's own noise
 _MAX_SOLVER_STEPS = 60
-BURN, KEEP = 3, 2
 
 
 class Sampler:
     """What one model needs in order to sample block after block. Threads may share it."""
 
-    def __init__(self, model: Model, burn_in: int = 0, draws: int = 0) -> None:
-        self.model, self.burn_in, self.draws = model, burn_in or BURN, draws or KEEP
+    def __init__(self, model: Model, burn_in: int = 3, draws: int = 2) -> None:
+        self.model, self.burn_in, self.draws = model, burn_in, draws
         self.encoder = Encoder(model)
         self.prior = as_mixture(model.density, model.sigma)
 

@@ -32,8 +32,14 @@ class Encoder:
             self.by_feature[: model.atoms.shape[1], : len(model.atoms)] = model.atoms.T
 
     def _entry_rules(self, squared_norms: Array, exact: bool) -> tuple[Array, Array]:
-        thresholds, slopes = np.full((2, len(squared_norms), self.dictionary.by_feature.shape[1]), np.inf)
-        rules = (self.table.kink,) * 2 if self.model.density.is_laplace else entry_rules(self.table, squared_norms, exact)
+        thresholds, slopes = np.full(
+            (2, len(squared_norms), self.dictionary.by_feature.shape[1]), np.inf
+        )
+        rules = (
+            (self.table.kink,) * 2
+            if self.model.density.is_laplace
+            else entry_rules(self.table, squared_norms, exact)
+        )
         thresholds[:, : len(self.model.atoms)], slopes[:, : len(self.model.atoms)] = rules
         return thresholds, slopes
 
@@ -60,10 +66,14 @@ class Encoder:
                 rules = self._entry_rules(norms, exact=False)
 
         correlations = rows @ self.dictionary.by_feature[: rows.shape[1]]
-        problems = active_set.Rows(correlations, weights[:0] if observed is None else weights, *rules)
+        problems = active_set.Rows(
+            correlations, weights[:0] if observed is None else weights, *rules
+        )
         # Where the penalty is not concave, this only picks the codes that start out large.
         start = table if table.concave else flat_table(0.0)
-        codes, verified = active_set.solve(self.dictionary, problems, start, positive, model.atoms.shape)
+        codes, verified = active_set.solve(
+            self.dictionary, problems, start, positive, model.atoms.shape
+        )
         if not table.concave:
             codes[~verified] = 0
             block = newton.Rows(np.ascontiguousarray(rows), weights, norms)

@@ -71,13 +71,19 @@ def _tilt_laplace(rate: float, positive: bool, tilted: Tilted) -> None:
         share = far / (near + far)
         gap = near_mean + far_mean
         means[j] = sign * root * (near_mean - share * gap)
-        variances[j] = spreads[j] * ((1 - share) * (near_variance + share * gap**2) + share * far_variance)
+        variances[j] = spreads[j] * (
+            (1 - share) * (near_variance + share * gap**2) + share * far_variance
+        )
         masses[j] = height * (near + far)
-        exponents[j] = rate * (rate * spreads[j] / 2 - centre) if z < 0 else -((centre / root) ** 2) / 2
+        exponents[j] = (
+            rate * (rate * spreads[j] / 2 - centre) if z < 0 else -((centre / root) ** 2) / 2
+        )
 
 
 @inline
-def _exponent(log_weight: float, variance: float, centre: float, spread: float, positive: bool) -> float:
+def _exponent(
+    log_weight: float, variance: float, centre: float, spread: float, positive: bool
+) -> float:
     """The part of a component's log weight that could overflow."""
     total = spread if positive & (centre < 0) else spread + variance
     return log_weight - 0.5 * centre * centre / total
@@ -130,7 +136,10 @@ def _add_whole(log_weight: float, variance: float, tilted: Tilted) -> None:
     for j in range(len(centres)):
         precision = 1 / (variance + spreads[j])
         exponent = log_weight - 0.5 * centres[j] * centres[j] * precision - peaks[j]
-        weight, shrink = exp_negative(min(exponent, 0.0)) * math.sqrt(precision), variance * precision
+        weight, shrink = (
+            exp_negative(min(exponent, 0.0)) * math.sqrt(precision),
+            variance * precision,
+        )
         _merge(tilted, j, weight, shrink * centres[j], shrink * spreads[j])
 
 

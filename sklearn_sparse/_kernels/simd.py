@@ -158,7 +158,9 @@ def _reduction(operation: Callable[..., Any]) -> Any:
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
-    apply = _elementwise(lambda builder, *pair: getattr(builder, instruction)(*pair, flags=["contract"]))
+    apply = _elementwise(
+        lambda builder, *pair: getattr(builder, instruction)(*pair, flags=["contract"])
+    )
 
     @overload(symbol)
     def _(left: Any, right: Any) -> Any:

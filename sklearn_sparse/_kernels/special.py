@@ -42,7 +42,9 @@ def _polynomial(terms: tuple[float, ...]) -> Any:
         value = context.get_constant(types.float64, terms[0])
         for term in terms[1:]:
             product = builder.fmul(value, args[0], flags=["contract"])
-            value = builder.fadd(product, context.get_constant(types.float64, term), flags=["contract"])
+            value = builder.fadd(
+                product, context.get_constant(types.float64, term), flags=["contract"]
+            )
         return value
 
     return intrinsic(lambda typing, y: (types.float64(types.float64), emit))

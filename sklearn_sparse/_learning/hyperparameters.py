@@ -10,10 +10,15 @@ from ..priors._density import Density
 from .start import TAIL
 from .state import NOISE_FLOOR, Plan, State
 
-RATES = [1.0, 0.3, 0.1]
+_RATES = (1.0, 0.3, 0.1)
 _SHAPE_STEP = 0.1  # in log (beta − min_beta): the largest move, and the neighbours' distance
 _SHAPE_RANGE = (0.02, 200.0)  # of beta − min_beta. Past it a free scale makes the shapes alike.
 _WIDTH_RANGE = (1e-6, 1e12)  # of the prior's width, as a share of the data's spread
+
+
+def _size(density: Density) -> float:
+    """The measure of width that a change of shape leaves alone."""
+    return density.width if density.prior.degree else float(density.exceeded_with(TAIL))
 
 
 def _reshaped(density: Density, plan: Plan, change: float) -> Density:
@@ -21,7 +26,7 @@ def _reshaped(density: Density, plan: Plan, change: float) -> Density:
     least = density.prior.min_beta
     result = replace(density, beta=float(least + (density.beta - least) * np.exp(change)))
     if plan.learns_scale:
-        return result.stretched(float(density.exceeded_with(TAIL) / result.exceeded_with(TAIL)))
+        return result.stretched(_size(density) / _size(result))
     return result
 
 
@@ -30,7 +35,7 @@ def neighbours(density: Density, plan: Plan) -> Neighbours:
         return None
     try:
         pair = _reshaped(density, plan, -_SHAPE_STEP), _reshaped(density, plan, _SHAPE_STEP)
-        pair[0].width, pair[0].exceeded_with(TAIL)
+        pair[0].exceeded_with(TAIL)
     except ValueError:  # a shape that states no min_beta, and is about to lose its normaliser
         return density, _reshaped(density, plan, 2 * _SHAPE_STEP)
     return pair
@@ -38,8 +43,7 @@ def neighbours(density: Density, plan: Plan) -> Neighbours:
 
 def position(state: State, plan: Plan) -> Array:
     """Log sigma, log width and log shape: the coordinates of `slopes`."""
-    density = state.model(plan).density
-    width = density.width if density.prior.degree else density.exceeded_with(TAIL)
+    width = _size(state.model(plan).density)
     return np.log([state.sigma, width, state.beta - state.prior.min_beta])
 
 
@@ -47,7 +51,9 @@ def slopes(plan: Plan, batch: Gradient) -> Array:
     """The log-likelihood's derivatives per row, and zero for what is not being learned."""
     noise, width = batch.noise_pull - batch.noise_push, batch.prior_pull - batch.prior_push
     shape = batch.shape / (2 * _SHAPE_STEP)
-    return np.array([noise * (plan.sigma == "learn"), width * plan.learns_width, shape]) / batch.count
+    return (
+        np.array([noise * (plan.sigma == "learn"), width * plan.learns_width, shape]) / batch.count
+    )
 
 
 def _factor(pull: float, push: float, rate: float) -> float:
@@ -55,23 +61,37 @@ def _factor(pull: float, push: float, rate: float) -> float:
     return float(np.clip(pull / push, 0.5, 2) ** (rate / 2)) if push > 0 else 1.0
 
 
+def _shape_change(
+    density: Density, plan: Plan, pair: tuple[Density, Density], step: float
+) -> float:
+    """`step`, held back where beta would leave its range."""
+    least = 0.0 if pair[0] is density else -_SHAPE_STEP
+    change = np.clip(_SHAPE_STEP * step, least, _SHAPE_STEP)
+    if plan.learns_scale:
+        low, high = np.log(np.array(_SHAPE_RANGE) / (density.beta - density.prior.min_beta))
+        change = np.clip(change, low, high)
+    return float(change)
+
+
+def _strays(density: Density, before: Density, spread: float) -> bool:
+    """Whether a move takes the prior's width further out of range, as constant data would."""
+    new, old = (_size(each) / spread for each in (density, before))
+    return new < min(_WIDTH_RANGE[0], old) or new > max(_WIDTH_RANGE[1], old)
+
+
 def update(state: State, plan: Plan, batch: Gradient, level: int, pair: Neighbours) -> State:
-    rate, spread = RATES[level], state.moments.spread
-    density, sigma, averages = state.model(plan).density, state.sigma, dict(state.averages)
+    rate, spread = _RATES[level], state.moments.spread
+    before = density = state.model(plan).density
+    sigma, averages = state.sigma, dict(state.averages)
     if plan.sigma == "learn":
         sigma = max(sigma * _factor(batch.noise_pull, batch.noise_push, rate), NOISE_FLOOR * spread)
     if pair:
         slope = batch.shape / batch.count
-        averages["shape"] = 0.8 * averages.get("shape", slope**2) + 0.2 * np.asarray(slope**2)
-        change = _SHAPE_STEP * np.clip(rate * slope / (np.sqrt(averages["shape"]) + 1e-12), -1, 1)
-        excess, (low, high) = density.beta - density.prior.min_beta, _SHAPE_RANGE
-        if plan.learns_scale:
-            change = np.clip(change, np.log(low / excess), np.log(high / excess))
-        if change > 0 or pair[0].beta < density.beta:
-            density = _reshaped(density, plan, change)
+        averages["shape"] = np.asarray(0.8 * averages.get("shape", slope**2) + 0.2 * slope**2)
+        step = rate * slope / (np.sqrt(averages["shape"]) + 1e-12)
+        density = _reshaped(density, plan, _shape_change(density, plan, pair, step))
     if plan.learns_width:
         density = density.stretched(_factor(batch.prior_pull, batch.prior_push, rate))
-    before, width = state.model(plan).density, float(density.exceeded_with(TAIL) / spread) if pair or plan.learns_width else 1.0
-    if not _WIDTH_RANGE[0] < width < _WIDTH_RANGE[1] and abs(np.log(width)) > abs(np.log(before.exceeded_with(TAIL) / spread)):
+    if _strays(density, before, spread):
         density = before
     return replace(state, prior=density.prior, beta=density.beta, sigma=sigma, averages=averages)

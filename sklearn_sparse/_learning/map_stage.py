@@ -123,7 +123,12 @@ def _descend(
 
 
 def _redraw(
-    atoms: Array, products: Array, gradient: Array, spares: list[Array], positive: bool, rng: np.random.Generator
+    atoms: Array,
+    products: Array,
+    gradient: Array,
+    spares: list[Array],
+    positive: bool,
+    rng: np.random.Generator,
 ) -> None:
     """Put the residuals of badly fitted rows in place of unused and duplicate atoms."""
     energies = products.diagonal()

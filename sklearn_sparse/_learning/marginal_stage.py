@@ -14,19 +14,22 @@ from .state import Plan, State
 _BLOCK = 128
 _MOMENTUM = 0.7
 _MEMORY = 0.9  # of each atom's typical gradient size
-RATES = [0.15, 0.05, 0.015]
-FORCE = None
+_RATES = (0.15, 0.05, 0.015)  # radians a step, at each level
+_DEAR_SWEEP = 4e7  # multiplications from which EP's lower noise no longer pays for its cost
 
 
 def _prefers_gibbs(model: Model, rows: Array) -> bool:
     """EP is the less noisy, but it factorises a matrix for each row and each pattern of holes."""
-    if FORCE is not None: return FORCE
     if model.density.positive:  # the block move needs codes that are Gaussian given a variance
         return False
-    return min(model.atoms.shape) > 128 or bool(np.isnan(rows).any(axis=1).mean() > 0.1)
+    sweeps = 1 if model.density.log_concave else 4
+    has_holes = bool(np.isnan(rows).any(axis=1).mean() > 0.1)
+    return has_holes or sweeps * ep.sweep_cost(*model.atoms.shape) > _DEAR_SWEEP
 
 
-def gradient(model: Model, neighbours: Neighbours, seed: int, n_jobs: int | None, rows: Array) -> Gradient:
+def gradient(
+    model: Model, neighbours: Neighbours, seed: int, n_jobs: int | None, rows: Array
+) -> Gradient:
     if _prefers_gibbs(model, rows):
         sampler = Sampler(model)
 
@@ -68,7 +71,7 @@ def update(state: State, plan: Plan, batch: Gradient, level: int) -> State:
     typical = np.sqrt(squares / weight) + 1e-9 * (1 + np.linalg.norm(slope, axis=1, keepdims=True))
     velocity = _MOMENTUM * old.get("velocity", 0) + (1 - _MOMENTUM) * direction / typical
 
-    moved = atoms + RATES[level] * velocity
+    moved = atoms + _RATES[level] * velocity
     if plan.positive_dict:
         moved = np.maximum(moved, 0)
     norms = np.linalg.norm(moved, axis=1, keepdims=True)

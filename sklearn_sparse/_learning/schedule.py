@@ -56,4 +56,8 @@ def review(state: State, plan: Plan) -> State:
         return state
     if state.level + 1 < LEVELS[state.stage]:
         return replace(state, level=state.level + 1)
-    return enter(state, plan.final_stage) if state.stage == "warm-up" else replace(state, converged=True)
+    return (
+        enter(state, plan.final_stage)
+        if state.stage == "warm-up"
+        else replace(state, converged=True)
+    )

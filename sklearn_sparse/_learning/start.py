@@ -49,8 +49,14 @@ def first_state(plan: Plan, moments: Moments, rows: Array, given: Array | None, 
 
 def resume(state: State, plan: Plan) -> State:
     """Keep what was learned, and take from `plan` whatever it fixes."""
-    sigma = {"learn": state.sigma, "scale": NOISE_SHARE * state.moments.spread}.get(plan.sigma, plan.sigma)
-    prior = with_scale(plan.prior, getattr(state.prior, "scale", 1.0)) if plan.learns_scale else plan.prior
+    sigma = {"learn": state.sigma, "scale": NOISE_SHARE * state.moments.spread}.get(
+        plan.sigma, plan.sigma
+    )
+    prior = (
+        with_scale(plan.prior, getattr(state.prior, "scale", 1.0))
+        if plan.learns_scale
+        else plan.prior
+    )
     if type(prior) is type(state.prior) and prior.degree == state.prior.degree:
         density = Density(prior, state.beta if plan.beta == "learn" else float(plan.beta))
     else:

@@ -30,7 +30,9 @@ def _along_sphere(slope: Array, atoms: Array) -> Array:
     return (slope - atoms * np.einsum("ij,ij->i", slope, atoms)[:, None]).ravel()
 
 
-def step(state: State, plan: Plan, data: Rows, least_level: int = 0, streaming: bool = False) -> State:
+def step(
+    state: State, plan: Plan, data: Rows, least_level: int = 0, streaming: bool = False
+) -> State:
     """Learn from one batch of `data`."""
     level = max(state.level, least_level if state.stage != "warm-up" else 0)
     model, mean, rng = state.model(plan), state.mean(plan), state.rng(_BATCH)
@@ -124,13 +126,19 @@ def stream(
     start = 0
     while start < data.n_rows:
         is_new = state is None or state.step == 0
-        waiting = state.waiting if state is not None and len(state.waiting) else np.zeros((0, data.n_features))
+        waiting = (
+            state.waiting
+            if state is not None and len(state.waiting)
+            else np.zeros((0, data.n_features))
+        )
         stop = start + max(plan.batch_size - len(waiting), 0)
         rows = np.vstack([waiting, data.take(slice(start, stop))])
         start = stop
         is_full = len(rows) >= plan.batch_size
         if state is None or is_new:  # until the first step, start afresh from all the rows so far
-            state = first_state(plan, Moments.of(rows), rows, given, seed if state is None else state.seed)
+            state = first_state(
+                plan, Moments.of(rows), rows, given, seed if state is None else state.seed
+            )
         elif is_full:
             state = resume(replace(state, moments=state.moments.merge(Moments.of(rows))), plan)
         else:

@@ -1,0 +1,147 @@
+"""Reports, early stops, continuation and streams."""
+
+import warnings
+
+import numpy as np
+import pytest
+from sklearn.exceptions import ConvergenceWarning
+
+from sklearn_sparse import SparseCodingLearner
+from sklearn_sparse._learning import marginal_stage
+from tests.helpers import matched_cosines, planted
+
+X, ATOMS = planted(2000, 10, 12, 0.1, density=0.2)
+
+
+def learner(**params):
+    return SparseCodingLearner(12, random_state=0, **params)
+
+
+def test_the_loss_curve_is_the_cross_entropy():
+    model = learner().fit(X[:200])
+    assert model.converged_
+    assert len(model.loss_curve_) == -(-model.n_iter_ // 10) + 1
+    assert model.loss_curve_[-1] == pytest.approx(-model.score(X[:200]))
+    assert model.loss_curve_[-1] < model.loss_curve_[0] - 0.5
+
+
+def test_the_loss_curve_of_a_map_fit_is_its_objective():
+    model = learner(fit_method="map", beta=2, sigma=0.3).fit(X[:200])
+    codes = model.transform(X[:200])
+    misfit = np.sum((X[:200] - model.inverse_transform(codes)) ** 2) / (2 * 0.3**2)
+    assert model.loss_curve_[-1] == pytest.approx((misfit + 2 * np.abs(codes).sum()) / 200)
+
+
+def test_an_unconverged_fit_warns_once_and_names_the_cure():
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter") as caught:
+        model = learner(max_iter=7).fit(X)
+    assert (len(caught), model.n_iter_, model.converged_) == (1, 7, False)
+
+
+def test_a_smaller_tol_takes_more_steps():
+    assert learner(tol=0.01).fit(X).n_iter_ > 2 * learner().fit(X).n_iter_
+
+
+def test_all_zero_codes_warn_once_and_name_beta_and_sigma():
+    with pytest.warns(UserWarning, match="beta=1000 and sigma=10") as caught:
+        codes = learner(beta=1000, sigma=10).fit_transform(X)
+    assert len(caught) == 1
+    assert not codes.any()
+
+
+@pytest.mark.parametrize("verbose", [0, 1])
+def test_verbose_shows_a_progress_bar(verbose, capsys):
+    model = learner(verbose=verbose).fit(X)
+    out, err = capsys.readouterr()
+    assert (f"{model.n_iter_} steps" in err) == bool(verbose)
+    assert not out
+
+
+def test_a_callback_stops_the_fit_and_warm_start_resumes_it_exactly():
+    scores = []
+
+    def callback(model):
+        scores.append(model.score(X[:5]))
+        return model.n_iter_ == 25
+
+    model = learner(callback=callback).fit(X)
+    assert (len(scores), model.n_iter_, model.converged_) == (25, 25, False)
+    model.set_params(callback=None, warm_start=True).fit(X)
+    whole = learner().fit(X)
+    np.testing.assert_array_equal(model.components_, whole.components_)
+    assert model.loss_curve_ == whole.loss_curve_
+
+
+def test_ctrl_c_keeps_the_atoms_so_far(monkeypatch):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    model = learner(warm_start=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(marginal_stage, "update", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(X)
+    assert model.n_iter_ >= 20
+    assert not model.converged_
+    assert matched_cosines(model.components_, ATOMS).mean() > 0.9
+    np.testing.assert_array_equal(model.fit(X).components_, learner().fit(X).components_)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"beta": 3.0},
+        {"prior": "cauchy"},
+        {"fit_method": "map"},
+        {"positive_dict": True},
+        {"sigma": "learn"},
+    ],
+    ids=str,
+)
+def test_warm_start_takes_up_changed_parameters(change):
+    model = learner(warm_start=True).fit(X)
+    steps = model.n_iter_
+    model.set_params(**change).fit(X)
+    assert model.n_iter_ > steps
+    assert model.score(X) > learner(**change).fit(X).score(X) - 0.3
+    assert model.beta_ == change.get("beta", model.beta_)
+    assert (model.components_.min() >= 0) == ("positive_dict" in change)
+
+
+def test_a_fit_cannot_continue_with_another_number_of_atoms():
+    with pytest.raises(ValueError, match="n_components must stay 12"):
+        learner(warm_start=True).fit(X).set_params(n_components=5).fit(X)
+
+
+@pytest.mark.parametrize("fit_method", ["marginal", "map"])
+def test_a_stream_of_uneven_batches_learns_as_well_as_fit(fit_method):
+    rows, atoms = planted(42_000, 10, 12, 0.1, density=0.2)
+    train, test = rows[:40_000] + 5, rows[40_000:] + 5
+    cuts = np.unique([1, 2, 3, *np.random.default_rng(0).integers(4, 20_000, 150)])
+    model = learner(fit_method=fit_method)
+    for batch in np.split(train, cuts):
+        model.partial_fit(batch)
+    whole = learner(fit_method=fit_method).fit(train)
+    assert model.score(test) > whole.score(test) - 0.05
+    assert matched_cosines(model.components_, atoms).mean() > 0.97
+    uncut = learner(fit_method=fit_method).partial_fit(train)
+    np.testing.assert_array_equal(model.components_, uncut.components_)
+
+
+def test_a_stream_is_usable_from_its_first_row():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        model = learner().partial_fit(np.where(np.arange(10) == 3, np.nan, X[:1]))
+        assert np.isfinite(model.score(X[:5]))
+        assert np.isfinite(model.partial_fit(X[1:300]).transform(X)).all()
+
+
+def test_a_bad_batch_leaves_the_stream_as_it_was():
+    model = learner().partial_fit(X[:600])
+    bad = X.copy()
+    bad[-1, 2] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        model.partial_fit(bad)
+    np.testing.assert_array_equal(
+        model.partial_fit(X[600:]).components_, learner().partial_fit(X).components_
+    )

@@ -1,0 +1,112 @@
+"""Learning finds what was planted."""
+
+import numpy as np
+import pytest
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
+
+from sklearn_sparse import SparseCodingLearner
+from sklearn_sparse._learning import marginal_stage
+from tests.helpers import matched_cosines, planted, with_holes
+
+ONE_SPLIT = ShuffleSplit(1, test_size=0.4, random_state=0)
+
+
+def test_marginal_learning_recovers_dense_codes_and_beats_map():
+    cosines = []
+    for seed in range(3):
+        X, atoms = planted(35_000, 16, 20, 0.3, seed=seed)
+        model = SparseCodingLearner(20, beta=1, sigma=0.3, random_state=seed).fit(X[:30_000])
+        cosines.append(matched_cosines(model.components_, atoms).mean())
+        score = model.score(X[30_000:])
+        assert score > model.set_params(fit_method="map").fit(X[:30_000]).score(X[30_000:])
+    assert np.mean(cosines) >= 0.95
+
+
+def test_the_gibbs_engine_recovers_atoms_beta_and_sigma(monkeypatch):
+    monkeypatch.setattr(marginal_stage, "_DEAR_SWEEP", 0)
+    monkeypatch.delattr(marginal_stage.ep.Propagator, "gradient")
+    X, atoms = planted(5000, 12, 8, 0.3)
+    model = SparseCodingLearner(8, sigma="learn", random_state=0).fit(X)
+    assert matched_cosines(model.components_, atoms).mean() > 0.98
+    assert (model.beta_, model.sigma_) == pytest.approx((1, 0.3), rel=0.05)
+
+
+def test_a_search_with_no_scorer_picks_the_true_beta_and_sigma():
+    grid = {"beta": [0.25, 0.5, 1, 2, 4], "sigma": [0.075, 0.15, 0.3, 0.6, 1.2]}
+    search = GridSearchCV(SparseCodingLearner(6, random_state=0), grid, cv=ONE_SPLIT)
+    assert search.fit(planted(3000, 10, 6, 0.3)[0]).best_params_ == {"beta": 1, "sigma": 0.3}
+
+
+@pytest.mark.parametrize(
+    ("truth", "draw"),
+    [
+        ("gaussian", lambda rng, shape: rng.normal(size=shape)),
+        ("laplace", lambda rng, shape: rng.laplace(size=shape)),
+        ("cauchy", lambda rng, shape: rng.standard_t(2, shape)),
+        ("cauchy", lambda rng, shape: rng.standard_cauchy(shape)),
+    ],
+)
+def test_held_out_score_picks_the_true_prior(truth, draw):
+    model = SparseCodingLearner(8, sigma="learn", random_state=0)
+    search = GridSearchCV(
+        model, {"prior": ["gaussian", "laplace", "cauchy"]}, cv=ONE_SPLIT, refit=False
+    )
+    assert search.fit(planted(5000, 12, 8, 0.3, draw=draw)[0]).best_params_ == {"prior": truth}
+
+
+@pytest.mark.parametrize("fit_method", ["marginal", "map"])
+def test_beta_and_sigma_are_learned_within_five_percent(fit_method):
+    X, _ = planted(5000, 12, 8, 0.3)
+    model = SparseCodingLearner(8, sigma="learn", fit_method=fit_method, random_state=0).fit(X)
+    # MAP atoms are not the true ones, so their best beta is not the true one either.
+    best = SparseCodingLearner(
+        sigma="learn", dict_init=model.components_, fit_dict=False, random_state=0
+    ).fit(X)
+    expected = (1, 0.3) if fit_method == "marginal" else (best.beta_, best.sigma_)
+    assert (model.beta_, model.sigma_) == pytest.approx(expected, rel=0.05)
+
+
+def test_the_tail_and_the_scale_of_a_prior_are_learned():
+    X, _ = planted(5000, 12, 8, 0.3, draw=lambda rng, shape: rng.standard_t(2, shape))
+    model = SparseCodingLearner(8, prior="cauchy", sigma="learn", random_state=0).fit(X)
+    assert (model.beta_, model.prior_.scale, model.sigma_) == pytest.approx(
+        (1.5, 2**0.5, 0.3), rel=0.1
+    )
+
+
+def test_a_search_over_the_number_of_atoms_does_not_pick_the_largest():
+    model = SparseCodingLearner(sigma="learn", random_state=0)
+    search = GridSearchCV(model, {"n_components": [4, 8, 16, 24]}, cv=ONE_SPLIT, refit=False)
+    assert search.fit(planted(5000, 12, 8, 0.3)[0]).best_params_ == {"n_components": 8}
+
+
+CHANGES = {
+    "clean": lambda X: X,
+    "tiny": lambda X: X * 1e-6,
+    "huge": lambda X: X * 1e6,
+    "offset": lambda X: X + 100,
+    "constant_columns": lambda X: np.hstack([X, np.full((len(X), 4), 7.0)]),
+    "holes": lambda X: with_holes(X, 0.3),
+}
+
+
+@pytest.mark.parametrize("fit_method", ["marginal", "map"])
+@pytest.mark.parametrize("change", CHANGES)
+def test_awkward_data_gives_up_its_atoms(change, fit_method):
+    X, atoms = planted(2000, 16, 24, 0.1, density=1 / 8)
+    model = SparseCodingLearner(24, fit_method=fit_method, random_state=0).fit(CHANGES[change](X))
+    assert np.sum(matched_cosines(model.components_, atoms) > 0.95) >= 21
+
+
+@pytest.mark.parametrize("fit_method", ["marginal", "map"])
+def test_non_negative_parts_are_recovered(fit_method):
+    rng = np.random.default_rng(0)
+    atoms = np.exp(-((np.arange(40) - np.arange(4, 40, 8)[:, None]) ** 2) / 18)
+    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+    X = rng.exponential(size=(2000, 5)) @ atoms + 0.05 * rng.normal(size=(2000, 40))
+    params = {"positive_code": True, "positive_dict": True, "fit_method": fit_method}
+    model = SparseCodingLearner(5, sigma="learn", random_state=0, **params).fit(X)
+    assert min(model.components_.min(), model.transform(X).min()) >= 0
+    assert not model.mean_.any()
+    assert matched_cosines(model.components_, atoms).min() > 0.97
+    assert (model.beta_, model.sigma_) == pytest.approx((1, 0.05), rel=0.15)
