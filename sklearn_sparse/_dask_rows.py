@@ -1,10 +1,11 @@
 """Rows in a Dask array. Workers read the chunks, and only sums and a few rows come back."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import dask
+import dask.array as da
 import numpy as np
 
 from ._model import Array, add_up
@@ -15,21 +16,21 @@ _CHUNKS_PER_BATCH = 16  # a batch comes from at most this many chunks, so a step
 
 
 class DaskRows(Rows):
-    def __init__(self, X: Any) -> None:
-        super().__init__(X.rechunk({1: -1}))
+    def __init__(self, X: Any, needs_sizes: bool) -> None:
+        """Learning `needs_sizes` of the chunks, which a filter leaves unknown."""
+        X = X.rechunk({1: -1})
+        if needs_sizes and np.isnan(X.shape[0]):
+            X = X.copy().compute_chunk_sizes()
+        super().__init__(X)
 
+    @cached_property
     def _chunks(self) -> tuple[Array, Array]:
         """The delayed chunks, and the row at which each starts, followed by the end."""
-        if not hasattr(self, "chunks"):
-            if np.isnan(self.n_rows):
-                self.X = self.X.copy().compute_chunk_sizes()
-                self.n_rows = len(self.X)
-            sizes = np.array(self.X.chunks[0])
-            self.chunks = self.X.to_delayed().ravel()[sizes > 0], np.cumsum([0, *sizes[sizes > 0]])
-        return self.chunks
+        sizes = np.array(self.X.chunks[0])
+        return self.X.to_delayed().ravel()[sizes > 0], np.cumsum([0, *sizes[sizes > 0]])
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        chunks, edges = self._chunks()
+        chunks, edges = self._chunks
         if len(chunks) <= _CHUNKS_PER_BATCH or count >= self.n_rows:
             return super().draw(count, rng)
         # Chunks are drawn in proportion to their size, so every row is as likely as any other.
@@ -40,7 +41,7 @@ class DaskRows(Rows):
         return np.sort(rng.integers(edges[chosen], edges[chosen + 1]))
 
     def _apply(self, function: Callable[[Array], T], index: Array) -> list[T]:
-        chunks, edges = self._chunks()
+        chunks, edges = self._chunks
         pieces = np.split(index, np.searchsorted(index, edges[1:-1]))
         tasks = [
             dask.delayed(_Task(function, piece - start))(chunk)
@@ -58,20 +59,18 @@ class DaskRows(Rows):
         return add_up(self._apply(function, index))
 
     def fold(self, function: Callable[[Array], T], merge: Callable[[T, T], T]) -> T:
-        tasks = [dask.delayed(_fold)(chunk, function, merge) for chunk in self._chunks()[0]]
+        tasks = [dask.delayed(_fold)(chunk, function, merge) for chunk in self._chunks[0]]
         return reduce(merge, (box.value for box in dask.compute(*tasks)))
 
     def map(self, job: Job, n_jobs: int | None) -> list[Any]:
         """Lazy outputs. Dask's workers take the place of `n_jobs`."""
-        meta = np.empty((0, 0), self.dtype)
-        results = self.X.map_blocks(_Map(job), meta=meta)
+        results = [dask.delayed(_Map(job))(chunk) for chunk in self.X.to_delayed().ravel()]
         return [
-            results.map_blocks(
-                _pick,
-                number,
-                chunks=(self.X.chunks[0], *shape),
-                drop_axis=[] if shape else 1,
-                meta=np.empty((0,) * (1 + len(shape)), dtype),
+            da.concatenate(
+                [
+                    da.from_delayed(dask.delayed(_pick)(result, number), (size, *shape), dtype)
+                    for result, size in zip(results, self.X.chunks[0], strict=True)
+                ]
             )
             for number, (shape, dtype) in enumerate(job.outputs)
         ]

@@ -459,13 +459,13 @@ class SparseCodingLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     def _rows(self, X: Any) -> Rows:
         check_is_fitted(self)
         _validation.check_outputs(self)
-        return _validation.read_rows(self, X, reset=False)
+        return _validation.read_rows(self, X)
 
     def _summarise(self, data: Rows, *names: str) -> list[Any]:
         return data.map(_jobs.Summaries(self._model(), self.mean_, data.dtype, *names), self.n_jobs)
 
     def _read(self, X: Any, previous: State | None) -> tuple[Rows, Plan, Array | None]:
-        data = _validation.read_rows(self, X, reset=previous is None)
+        data = _validation.read_rows(self, X, reset=previous is None, learning=True)
         plan, atoms = _validation.make_plan(self, data)
         if previous is not None and len(previous.atoms) != plan.n_atoms:
             raise ValueError(

@@ -23,6 +23,11 @@ class Model:
     density: Density
     sigma: float
 
+    @property
+    def finest_scale(self) -> float:
+        """The size against which a code counts as next to zero."""
+        return min(self.density.width, self.sigma)
+
     def sample(self, n_rows: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Rows, and the codes that made them."""
         codes = self.density.sample((n_rows, len(self.atoms)), rng)

@@ -53,14 +53,14 @@ def is_dask_array(X: Any) -> bool:
     return isinstance(X, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
-def read_rows(estimator: Any, X: Any, reset: bool) -> Rows:
+def read_rows(estimator: Any, X: Any, reset: bool = False, learning: bool = False) -> Rows:
     """Check the container and its shape. Values are checked as each block is read."""
     if is_dask_array(X):
         from ._dask_rows import DaskRows
 
         if X.ndim != 2 or X.dtype.kind not in "biuf" or 0 in X.shape or np.isnan(X.shape[1]):
             raise ValueError(f"X must be a non-empty 2D array of real numbers, got {X!r}.")
-        return DaskRows(validate_data(estimator, X, reset=reset, skip_check_array=True))
+        return DaskRows(validate_data(estimator, X, reset=reset, skip_check_array=True), learning)
     if np.ma.isMaskedArray(X):
         X = X.astype(np.float32 if X.dtype == np.float32 else float).filled(np.nan)
     if getattr(X, "shape", ())[:1] == (0,):

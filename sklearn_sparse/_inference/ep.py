@@ -12,10 +12,10 @@ from numpy.typing import DTypeLike
 
 from .._kernels.simd import padded, padded_copy
 from .._model import Array, Model, add_up
-from . import ep_kernel
-from .ep_kernel import CONVERGED, NEEDS_PRECISION, Basis, Results, Settings, Work
+from . import ep_kernel, mean_field
+from .ep_kernel import CONVERGED, FAILED, Basis, Results, Settings, Work
 from .gradient import Gradient, Neighbours
-from .tilted import Tilted, log_evidence, site_prior
+from .tilted import Tilted, site_prior, tilt_cavities
 
 _SINGLE_FROM = 100_000  # rank² × atoms from which float32 matrices are worth their rounding
 _SINGLE_LIMIT = 2000.0  # the signal-to-noise ratio of one code that float32 can carry
@@ -28,7 +28,7 @@ class Accuracy(NamedTuple):
 
 POSTERIOR = Accuracy(1e-5, 300)
 SCORE = Accuracy(1e-3, 200)
-LEARNING = Accuracy(4e-3, 12)
+LEARNING = Accuracy(4e-3, 20)
 
 
 class Posterior(NamedTuple):
@@ -95,6 +95,7 @@ class Propagator:
         out = Posterior(
             np.zeros(len(rows)), np.empty(shape), np.empty(shape), np.ones(len(rows), bool)
         )
+        failed = np.zeros(len(rows), bool)
         for index, seen, frame in self._groups(rows):
             inside, outside = _split(rows[index][:, seen] / sigma, frame)
             out.log_likelihood[index] = -0.5 * (
@@ -112,9 +113,14 @@ class Propagator:
                     sigma * results.variances**0.5,
                 )
                 out.converged[index] = results.status == CONVERGED
+                failed[index] = results.status == FAILED
+        if failed.any():
+            bound = mean_field.posterior(self.model, self.prior, rows[failed])
+            out.log_likelihood[failed], out.mean[failed], out.std[failed] = bound
         return out
 
     def gradient(self, rows: Array, neighbours: Neighbours) -> Gradient:
+        """A row on which EP fails adds nothing within the atoms' span."""
         sigma, parts = self.model.sigma, []
         for index, seen, frame in self._groups(rows):
             inside, alphas = _split(rows[index][:, seen] / sigma, frame)
@@ -129,8 +135,11 @@ class Propagator:
                 pull = np.vdot(out.means @ frame.by_atom, out.alphas)
                 push, trace = np.vdot(shrinkage, frame.by_atom), trace + out.traces.sum()
                 if neighbours:
-                    cavities = out.cavity_means, out.cavity_variances
-                    low, high = (log_evidence(site_prior(d, sigma), *cavities) for d in neighbours)
+                    kept = out.status != FAILED
+                    cavities = out.cavity_means[kept], out.cavity_variances[kept]
+                    low, high = (
+                        tilt_cavities(site_prior(d, sigma), *cavities)[1] for d in neighbours
+                    )
                     shape = high - low
             parts = [
                 add_up(
@@ -152,7 +161,7 @@ class Propagator:
         if is_gaussian or not mild or sweep_cost(*frame.by_atom.shape) < _SINGLE_FROM:
             return self._run_in(np.float64, frame, rows, for_gradient)
         out = self._run_in(np.float32, frame, rows, for_gradient)
-        again = out.status == NEEDS_PRECISION
+        again = out.status == FAILED
         if again.any():
             redone = self._run_in(np.float64, frame, rows[again], for_gradient)
             for array, part in zip(out[:-1], redone[:-1], strict=True):
@@ -163,7 +172,7 @@ class Propagator:
     def _run_in(self, dtype: DTypeLike, frame: _Frame, rows: Array, for_gradient: bool) -> Results:
         basis, (count, rank), n_atoms = frame.basis(dtype), rows.shape, len(frame.visible)
         work = Work(
-            *np.empty((2, n_atoms)),
+            *np.zeros((6, n_atoms)),
             *(padded(length, dtype=dtype) for length in (n_atoms,) * 3 + (rank,) * 3),
             *(padded(rank, length, dtype=dtype) for length in (n_atoms, n_atoms, rank, rank)),
         )
@@ -182,12 +191,13 @@ class Propagator:
         settings = Settings(
             start_mean=width * density.positive,
             start_variance=width**2,
-            variance_cap=30.0,
             variance_limit=_SINGLE_LIMIT if dtype == np.float32 else np.inf,
             damping=1.0 if density.log_concave else 0.7,
             shared_passes=2 if density.log_concave else 5,
             # Small problems are cheap, and have few errors to average over.
             tolerance=self.accuracy.divergence_per_atom * n_atoms * min(1, n_atoms / 128),
+            # What float32 cannot finish is run again in float64, so it must leave no results.
+            rough_tolerance=0.0 if dtype == np.float32 else 1 + 0.05 * n_atoms,
             max_sweeps=self.accuracy.max_sweeps,
         )
         ep_kernel.run_rows(

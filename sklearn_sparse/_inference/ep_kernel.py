@@ -32,7 +32,12 @@ from .._kernels.linalg import (
 from .._model import Array
 from .tilted import SitePrior, Tilted, log_normaliser, tilt
 
-CONVERGED, UNCONVERGED, NEEDS_PRECISION = range(3)
+# A rough row stopped near a fixed point. A failed one did not, and has no results.
+CONVERGED, ROUGH, FAILED = range(3)
+# v_j is at most this many times the code's second moment. A high cap is the more accurate, and
+# a low one the more stable, so a row that does not settle goes down the list.
+_CAPS = (30.0, 4.0, 2.0, 1.0)
+_SWEEPS_PER_CAP = 30
 
 
 class Basis(NamedTuple):
@@ -48,17 +53,21 @@ class Basis(NamedTuple):
 class Settings(NamedTuple):
     start_mean: float
     start_variance: float
-    variance_cap: float  # v_j is at most this many times the code's second moment
     variance_limit: float  # the largest v_j |b_j|² that the working precision can take
     damping: float
     shared_passes: int
     tolerance: float  # on the summed divergence of the marginals from the tilted moments
+    rough_tolerance: float
     max_sweeps: int
 
 
 class Work(NamedTuple):
     site_means: Array
     site_variances: Array
+    best_means: Array  # the sites of the best sweep so far
+    best_variances: Array
+    mean_errors: Array  # of the last sweep's marginals
+    variance_errors: Array
     # In the working precision: by atom, by feature, and matrices.
     pulls: Array
     precisions: Array
@@ -100,7 +109,7 @@ def run_rows(
         out.status[i], out.log_likelihood[i] = _run_row(
             basis, rows[i], prior, settings, work, tilted
         )
-        if out.status[i] == NEEDS_PRECISION:
+        if out.status[i] == FAILED:
             continue
         for j in range(len(tilted.mean)):
             out.means[i, j], out.variances[i, j] = tilted.mean[j], tilted.variance[j]
@@ -113,29 +122,53 @@ def _run_row(
     basis: Basis, row: Array, prior: SitePrior, settings: Settings, work: Work, tilted: Tilted
 ) -> tuple[int, float]:
     _start_shared(basis, row, prior, settings, work, tilted)
-    _update_sites(1.0, settings, work, tilted)
-    damping, previous, log_det, status = settings.damping, math.inf, 0.0, UNCONVERGED
+    _update_sites(1.0, _CAPS[0], work, tilted)
+    damping, previous, best = settings.damping, math.inf, math.inf
     for sweep in range(settings.max_sweeps):
-        log_det = _factorise(basis, row, settings.variance_limit, work)
-        if math.isnan(log_det):
-            return NEEDS_PRECISION, math.nan
-        _project(work.whitened, work)
-        vector_matrix(work.pulls, work.error, work.whitened)
-        _set_cavities(basis, work, tilted)
-        tilt(prior, tilted)
-        mismatch = _mismatch(settings, work, tilted)
-        if mismatch <= settings.tolerance:
-            status = CONVERGED
+        log_det = _sweep(basis, row, prior, settings, work, tilted)
+        cap = _CAPS[min(sweep // _SWEEPS_PER_CAP, len(_CAPS) - 1)]
+        mismatch, agreement = _mismatch(cap, work, tilted)
+        if math.isnan(log_det + mismatch):
             break
-        if sweep + 1 < settings.max_sweeps:
-            damping = (
-                max(0.6 * damping, 0.05)
-                if mismatch > previous
-                else min(1.1 * damping, settings.damping)
-            )
-            previous = mismatch
-            _update_sites(damping, settings, work, tilted)
-    return status, _log_likelihood(len(row), log_det, work, tilted)
+        if mismatch <= settings.tolerance:
+            value = _log_likelihood(len(row), log_det, work, tilted)
+            return FAILED if math.isnan(value) else CONVERGED, value
+        if mismatch < best:
+            best = mismatch
+            _copy_sites(work.site_means, work.site_variances, work.best_means, work.best_variances)
+        # Errors that grow slowly in one direction are an escape from a saddle, and need speed.
+        if sweep and (agreement < 0 or mismatch > 4 * previous):
+            damping = max(0.7 * damping, 0.02)
+        else:
+            damping = min(1.15 * damping, settings.damping)
+        previous = mismatch
+        _update_sites(damping, cap, work, tilted)
+
+    if not best < settings.rough_tolerance:
+        return FAILED, math.nan
+    _copy_sites(work.best_means, work.best_variances, work.site_means, work.site_variances)
+    log_det = _sweep(basis, row, prior, settings, work, tilted)
+    value = _log_likelihood(len(row), log_det, work, tilted)
+    return FAILED if math.isnan(value) else ROUGH, value
+
+
+@step
+def _copy_sites(means: Array, variances: Array, to_means: Array, to_variances: Array) -> None:
+    for j in range(len(means)):
+        to_means[j], to_variances[j] = means[j], variances[j]
+
+
+@step
+def _sweep(
+    basis: Basis, row: Array, prior: SitePrior, settings: Settings, work: Work, tilted: Tilted
+) -> float:
+    """From the sites to the tilted moments. Returns ``log det C``."""
+    log_det = _factorise(basis, row, settings.variance_limit, work)
+    _project(work.whitened, work)
+    vector_matrix(work.pulls, work.error, work.whitened)
+    _set_cavities(basis, work, tilted)
+    tilt(prior, tilted)
+    return log_det
 
 
 @step
@@ -233,10 +266,10 @@ def _update_means(damping: float, work: Work, tilted: Tilted) -> None:
 
 
 @step
-def _update_sites(damping: float, settings: Settings, work: Work, tilted: Tilted) -> None:
+def _update_sites(damping: float, cap: float, work: Work, tilted: Tilted) -> None:
     """Move the sites' natural parameters a share `damping` of the way."""
     for j in range(len(tilted.mean)):
-        precision = _site_precision(settings.variance_cap, tilted, j)
+        precision = _site_precision(cap, tilted, j)
         new, old = damping * precision, (1 - damping) / work.site_variances[j]
         goal = _matching_mean(1 / precision, tilted, j)
         work.site_means[j] = (new * goal + old * work.site_means[j]) / (new + old)
@@ -244,27 +277,36 @@ def _update_sites(damping: float, settings: Settings, work: Work, tilted: Tilted
 
 
 @step
-def _mismatch(settings: Settings, work: Work, tilted: Tilted) -> float:
-    """To second order, the divergence of the marginals from those that an update aims at."""
-    total = 0.0
+def _mismatch(cap: float, work: Work, tilted: Tilted) -> tuple[float, float]:
+    """To second order, the divergence of the marginals from those that an update aims at.
+
+    Also returns the inner product of the errors with the last sweep's.
+    """
+    total = agreement = 0.0
     for j in range(len(tilted.mean)):
         cavity, site = 1 / tilted.cavity_variance[j], 1 / work.site_variances[j]
-        goal = cavity + _site_precision(settings.variance_cap, tilted, j)
+        goal = cavity + _site_precision(cap, tilted, j)
         mean = work.site_means[j] + work.site_variances[j] * work.pulls[j]
-        total += (mean - tilted.mean[j]) ** 2 * goal / 2 + ((cavity + site) / goal - 1) ** 2 / 4
-    return total
+        mean_error = (mean - tilted.mean[j]) * math.sqrt(goal / 2)
+        variance_error = (cavity + site - goal) / math.sqrt(4 * goal * (cavity + site))
+        total += mean_error**2 + variance_error**2
+        agreement += mean_error * work.mean_errors[j] + variance_error * work.variance_errors[j]
+        work.mean_errors[j], work.variance_errors[j] = mean_error, variance_error
+    return total, agreement
 
 
 @step
 def _log_likelihood(rank: int, log_det: float, work: Work, tilted: Tilted) -> float:
-    count = len(tilted.mean)
-    twice = (count - rank) * math.log(2 * math.pi) - log_det
+    """NaN if it is the difference of terms so large that rounding decides it."""
+    count, misfit, sites = len(tilted.mean), 0.0, 0.0
     for f in range(rank):
-        twice -= float(work.error[f]) ** 2
+        misfit += float(work.error[f]) ** 2
     for j in range(count):
         precision = max(float(work.precisions[j]), 1e-200)
-        twice += float(work.pulls[j]) ** 2 / precision - math.log(precision)
-    return twice / 2 + log_normaliser(tilted)
+        sites += float(work.pulls[j]) ** 2 / precision - math.log(precision)
+    constant = (count - rank) * math.log(2 * math.pi)
+    value = (constant - log_det - misfit + sites) / 2 + log_normaliser(tilted)
+    return value if misfit + abs(sites) < 1e6 * (1e3 + abs(value)) < math.inf else math.nan
 
 
 @step

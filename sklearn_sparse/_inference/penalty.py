@@ -13,11 +13,9 @@ from .._kernels.compile import inline, kernel
 from .._kernels.simd import float_bits
 from .._model import Array, Model
 
-_OCTAVES = np.arange(-44, 44)
-_EDGES = np.outer(2.0**_OCTAVES, 1 + np.arange(32) / 32).ravel()
-_LENGTHS = np.repeat(2.0**_OCTAVES / 32, 32)
+_MARGIN = 44  # octaves to either side of the noise and the prior's width
 _SHIFT = 52 - 5  # leaves the exponent and five bits of the mantissa
-_FIRST = int(_EDGES[:1].view(np.int64)[0] >> _SHIFT) - 1
+_FIRST = int(np.array([2.0**-_MARGIN]).view(np.int64)[0] >> _SHIFT) - 1
 _NODES = np.linspace(0, 1, 4)
 _INTERPOLATE = np.linalg.inv(np.vander(_NODES, increasing=True)).T
 _LEVELS_PER_OCTAVE = 64
@@ -38,8 +36,10 @@ def flat_table(penalty: float) -> Table:
 
 
 def tabulate(model: Model) -> Table:
-    unit = model.density.width
-    starts, lengths = unit * _EDGES, unit * _LENGTHS
+    unit = model.finest_scale
+    span = abs(np.log2(model.density.width / model.sigma))
+    octaves = unit * 2.0 ** np.arange(-_MARGIN, _MARGIN + span)
+    starts, lengths = np.outer(octaves, 1 + np.arange(32) / 32).ravel(), np.repeat(octaves / 32, 32)
     with np.errstate(all="ignore"):
         slopes = model.sigma**2 * model.density.force(starts[:, None] + np.outer(lengths, _NODES))
     count = np.argmin(np.append(np.isfinite(slopes).all(axis=1), False))

@@ -10,7 +10,7 @@ from .._model import Array, Model
 
 _TOLERANCE = 1e-6  # as a share of the largest correlation of the residual
 _ROUNDING = 1e-14  # added to that, as a share of the terms that make up a correlation
-_NEAR = 1e-12  # a code this close to a stationary one, as a share of the prior's width, is one
+_NEAR = 1e-12  # a code this close to a stationary one, as a share of the finest scale, is one
 
 
 def _slopes(model: Model, codes: Array) -> Array:
@@ -19,7 +19,7 @@ def _slopes(model: Model, codes: Array) -> Array:
 
 def _excess(model: Model, codes: Array, pulls: Array) -> Array:
     """How far each pull lies outside the penalty's slopes just either side of its code."""
-    near = _NEAR * model.density.width
+    near = _NEAR * model.finest_scale
     upward = pulls - _slopes(model, codes + near)
     downward = _slopes(model, codes - near) - pulls
     if model.density.positive:
@@ -40,7 +40,7 @@ def is_stationary(model: Model, rows: Array, observed: Array | None, codes: Arra
     pulls = (residuals if observed is None else residuals * observed) @ model.atoms.T
     allowed = _allowance(model, rows, codes, pulls)
     # The zeros all face the same slope, so the derivative is needed only on the support.
-    at_zero = _slopes(model, np.array([_NEAR * model.density.width]))[0]
+    at_zero = _slopes(model, np.array([_NEAR * model.finest_scale]))[0]
     errors = (pulls if model.density.positive else np.abs(pulls)) - at_zero
     support = codes != 0
     errors[support] = np.abs(pulls[support] - _slopes(model, codes[support]))
@@ -94,7 +94,7 @@ def _newton_move(model: Model, atoms: Array, code: Array, pulls: Array) -> Array
 def _line_search(model: Model, residual: Array, code: Array, move: Array) -> Array:
     """Go along `move` to a minimum, or to the first code that reaches a kink or a bound."""
     image = move @ model.atoms
-    near = _NEAR * model.density.width
+    near = _NEAR * model.finest_scale
     sides = np.where(code != 0, np.sign(code), np.sign(move))
     at_zero, further = _slopes(model, np.array([near, 2 * near]))
     stops_at_zero = model.density.positive or further < 1.9 * at_zero

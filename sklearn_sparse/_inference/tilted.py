@@ -170,9 +170,10 @@ def _tilt_all(prior: SitePrior, tilted: Tilted) -> float:
     return log_normaliser(tilted)
 
 
-def log_evidence(prior: SitePrior, centres: Array, spreads: Array) -> float:
-    """``Σ log Z`` over any number of cavities."""
-    return _tilt_all(prior, Tilted(centres.ravel(), spreads.ravel(), *np.empty((4, centres.size))))
+def tilt_cavities(prior: SitePrior, centres: Array, spreads: Array) -> tuple[Tilted, float]:
+    """The flattened moments of any number of cavities, and their ``Σ log Z``."""
+    tilted = Tilted(centres.ravel(), spreads.ravel(), *np.empty((4, centres.size)))
+    return tilted, _tilt_all(prior, tilted)
 
 
 def draw_variances(

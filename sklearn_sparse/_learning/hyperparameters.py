@@ -10,7 +10,7 @@ from ..priors._density import Density
 from .start import TAIL
 from .state import NOISE_FLOOR, Plan, State
 
-_RATES = (1.0, 0.3, 0.1)
+_RATES = (1.0, 0.3, 0.1)  # by level
 _SHAPE_STEP = 0.1  # in log (beta − min_beta): the largest move, and the neighbours' distance
 _SHAPE_RANGE = (0.02, 200.0)  # of beta − min_beta. Past it a free scale makes the shapes alike.
 _WIDTH_RANGE = (1e-6, 1e12)  # of the prior's width, as a share of the data's spread
@@ -80,7 +80,7 @@ def _strays(density: Density, before: Density, spread: float) -> bool:
 
 
 def update(state: State, plan: Plan, batch: Gradient, level: int, pair: Neighbours) -> State:
-    rate, spread = _RATES[level], state.moments.spread
+    rate, spread = _RATES[min(level, 2)], state.moments.spread * state.bulk
     before = density = state.model(plan).density
     sigma, averages = state.sigma, dict(state.averages)
     if plan.sigma == "learn":

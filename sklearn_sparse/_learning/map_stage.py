@@ -12,13 +12,13 @@ from .._kernels.linalg import combine
 from .._kernels.simd import padded
 from .._model import Array, Model
 from .._parallel import map_blocks
-from .start import unit_atoms
+from .start import shortened, unit_atoms
 from .state import Plan, State
 
 _BLOCK = 256
 _SPARES = 16  # badly fitted rows that a batch offers as new atoms
-_UNUSED = 0.03  # an atom with less than this share of the mean energy is redrawn
-_DUPLICATE = 0.99
+_UNUSED = 0.25  # an atom with less than this share of the median energy is redrawn
+_DUPLICATE = 0.99  # and so is the weaker of two with a cosine above this
 
 _ROWS_PER_ATOM = 10  # how far back the running statistics reach, at the first level
 _RATES = (1.0, 0.4, 0.15)
@@ -35,7 +35,8 @@ class Statistics(NamedTuple):
     spares: list[Array]
 
 
-def statistics(model: Model, n_jobs: int | None, rows: Array) -> Statistics:
+def statistics(model: Model, reach: float | None, n_jobs: int | None, rows: Array) -> Statistics:
+    rows = rows if reach is None else shortened(rows, reach)
     encoder, n_atoms = Encoder(model), len(model.atoms)
     products, gradient = np.zeros((n_atoms, n_atoms)), np.zeros_like(model.atoms)
     residuals, support = rows.copy(), np.empty(n_atoms, np.uintp)
@@ -133,7 +134,8 @@ def _redraw(
     """Put the residuals of badly fitted rows in place of unused and duplicate atoms."""
     energies = products.diagonal()
     twins = (np.abs(atoms @ atoms.T) > _DUPLICATE) & (energies[:, None] < energies)
-    wasted = np.flatnonzero((energies < _UNUSED * energies.mean()) | twins.any(axis=1))
-    wasted = wasted[np.argsort(energies[wasted])][: len(spares)]
-    atoms[wasted] = unit_atoms(np.array(spares)[: len(wasted)], positive, rng)
+    wasted = np.flatnonzero((energies <= _UNUSED * np.median(energies)) | twins.any(axis=1))
+    worst = np.array(sorted(spares, key=lambda row: -row @ row)[:_SPARES])
+    wasted = wasted[np.argsort(energies[wasted])][: len(worst)]
+    atoms[wasted] = unit_atoms(worst[: len(wasted)], positive, rng)
     products[wasted] = products[:, wasted] = gradient[wasted] = 0

@@ -14,8 +14,8 @@ from .state import Plan, State
 _BLOCK = 128
 _MOMENTUM = 0.7
 _MEMORY = 0.9  # of each atom's typical gradient size
-_RATES = (0.15, 0.05, 0.015)  # radians a step, at each level
-_DEAR_SWEEP = 4e7  # multiplications from which EP's lower noise no longer pays for its cost
+_RATE = 0.15  # radians a step, and a third of that at each later level
+_DEAR_SWEEP = 2e7  # multiplications from which EP's lower noise no longer pays for its cost
 
 
 def _prefers_gibbs(model: Model, rows: Array) -> bool:
@@ -71,7 +71,7 @@ def update(state: State, plan: Plan, batch: Gradient, level: int) -> State:
     typical = np.sqrt(squares / weight) + 1e-9 * (1 + np.linalg.norm(slope, axis=1, keepdims=True))
     velocity = _MOMENTUM * old.get("velocity", 0) + (1 - _MOMENTUM) * direction / typical
 
-    moved = atoms + _RATES[level] * velocity
+    moved = atoms + _RATE / 3**level * velocity
     if plan.positive_dict:
         moved = np.maximum(moved, 0)
     norms = np.linalg.norm(moved, axis=1, keepdims=True)

@@ -6,7 +6,8 @@ and it turns negative once the steps only jitter about an optimum.
 
 The gain is compared with ``parameters / (2 × rows)`` nats per row, which is what maximum
 likelihood loses to sampling error anyway. A window that gains less than ``tol`` times that
-cuts the rate, and at the lowest rate it ends the stage.
+cuts the rate, and at the stage's last level it ends the stage. The marginal stage adds levels
+for as long as the jitter itself costs much, as it does when the noise is small.
 """
 
 from dataclasses import replace
@@ -18,18 +19,20 @@ from .start import enter
 from .state import Plan, State
 
 LEVELS = {"warm-up": 2, "map": 3, "marginal": 3}
+_MOST_LEVELS = 9
 _MOST_ROWS = 100_000  # more rows than this do not tighten the test
 _WINDOW_WORK = 2e7  # rows × features × atoms
+_SEARCH_ROWS = 8000
 _WINDOW_RANGE = (10, 200)
+_JITTER = 10  # a window that loses this many small gains is jittering
 _USUAL_TOL = 0.1
 
 
-def _window_length(state: State, plan: Plan) -> float:
+def window_length(state: State, plan: Plan) -> float:
     """In steps. A small ``tol`` needs a long window, in which a slow drift can show."""
-    rows = 0.0
-    if state.stage != "warm-up" and plan.fit_dict:
-        # Two epochs if they are cheap: small models have flat optima, and can afford to look.
-        rows = min(2 * state.moments.n_rows, _WINDOW_WORK / state.atoms.size)
+    # Small models have flat optima and poor local ones, and can afford to look for longer.
+    wanted = _SEARCH_ROWS if state.stage == "warm-up" else 2 * state.moments.n_rows * plan.fit_dict
+    rows = min(wanted, _WINDOW_WORK / state.atoms.size)
     if state.stage == "map":  # its running statistics take this long to turn over
         rows = max(rows, 100 * plan.n_atoms)
     patience = max(np.sqrt(_USUAL_TOL / plan.tol), 1) if plan.tol else np.inf
@@ -46,15 +49,16 @@ def record(state: State, position: Array, slope: Array) -> State:
 
 def review(state: State, plan: Plan) -> State:
     """If a window is complete, judge it and begin the next."""
-    if len(state.window_gains) < _window_length(state, plan):
+    if len(state.window_gains) < window_length(state, plan):
         return state
     parameters = state.atoms.size * plan.fit_dict + 1
     sampling_error = parameters / (2 * min(state.moments.n_rows, _MOST_ROWS))
-    stalled = bool(np.mean(state.window_gains) <= plan.tol * sampling_error)
+    gain, small = np.mean(state.window_gains), plan.tol * sampling_error
     state = replace(state, window_gains=(), converged=False)
-    if not stalled:
+    if gain > small:
         return state
-    if state.level + 1 < LEVELS[state.stage]:
+    jitters = state.stage == "marginal" and plan.fit_dict and gain < -_JITTER * small
+    if state.level + 1 < (_MOST_LEVELS if jitters else LEVELS[state.stage]):
         return replace(state, level=state.level + 1)
     return (
         enter(state, plan.final_stage)

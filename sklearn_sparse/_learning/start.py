@@ -26,11 +26,24 @@ def unit_atoms(candidates: Array, positive: bool, rng: np.random.Generator) -> A
     return atoms / np.linalg.norm(atoms, axis=1, keepdims=True)
 
 
+def _row_sizes(rows: Array) -> Array:
+    """The RMS of each row's observed entries."""
+    return np.sqrt(np.nansum(rows**2, axis=1) / np.maximum(np.sum(~np.isnan(rows), axis=1), 1))
+
+
+def shortened(rows: Array, reach: float) -> Array:
+    return rows / np.maximum(_row_sizes(rows) / reach, 1)[:, None]
+
+
 def first_state(plan: Plan, moments: Moments, rows: Array, given: Array | None, seed: int) -> State:
-    """Start from the `given` atoms, or else from `rows`."""
-    rng = np.random.default_rng(seed)
+    """Start from the `given` atoms, or else from a sample of `rows`."""
+    rng, rows = np.random.default_rng(seed), rows - moments.means * plan.center
+    sizes = _row_sizes(rows)
+    reach = 2 * float(np.quantile(sizes, 0.9)) or np.inf
+    bulk = np.sqrt(np.mean(np.minimum(sizes, reach) ** 2) / (moments.power(plan.center) or 1.0))
+    bulk = float(bulk) if 0 < bulk < 0.7 else 1.0  # nearer to 1, it is the sample's noise
     if given is None:
-        rows = rng.permutation(rows - moments.means * plan.center)[: plan.n_atoms]
+        rows = rng.permutation(rows)[: plan.n_atoms]
         spare = np.zeros((plan.n_atoms - len(rows), rows.shape[1]))
         atoms = unit_atoms(np.vstack([rows, spare]), plan.positive_dict, rng)
     elif plan.fit_dict:
@@ -40,11 +53,12 @@ def first_state(plan: Plan, moments: Moments, rows: Array, given: Array | None, 
     else:
         atoms = given
     sigma = NOISE_SHARE * moments.spread if isinstance(plan.sigma, str) else plan.sigma
-    density = _first_density(plan, _code_size(plan, moments, atoms, sigma))
+    density = _first_density(plan, bulk * _code_size(plan, moments, atoms, sigma))
+    sigma *= bulk if plan.sigma == "learn" else 1
     # A lasso with a given penalty is its own warm-up, and given atoms have had one.
     is_lasso = density.is_laplace and not plan.marginal and not plan.learns_hyperparameters
     stage = plan.final_stage if is_lasso or given is not None else "warm-up"
-    return State(seed, moments, atoms, density.prior, density.beta, sigma, stage)
+    return State(seed, moments, atoms, density.prior, density.beta, sigma, stage, reach, bulk)
 
 
 def resume(state: State, plan: Plan) -> State:
@@ -62,6 +76,8 @@ def resume(state: State, plan: Plan) -> State:
     else:
         density = _first_density(plan, _code_size(plan, state.moments, state.atoms, sigma))
     state = replace(state, prior=density.prior, beta=density.beta, sigma=sigma)
+    if plan.fit_dict and plan.positive_dict and state.atoms.min() < 0:
+        state = replace(state, atoms=unit_atoms(np.abs(state.atoms), True, state.rng(0)))
     if state.stage == plan.final_stage or (state.stage == "warm-up" and plan.fit_dict):
         return state
     return enter(state, plan.final_stage)
@@ -75,7 +91,9 @@ def warm_up_model(state: State, plan: Plan) -> Model:
     """A lasso whose penalty suits the data, whatever prior, beta and sigma are being tried."""
     sigma = NOISE_SHARE * state.moments.spread
     beta = np.sqrt(2) / _code_size(plan, state.moments, state.atoms, sigma)
-    return Model(state.atoms, Density(Laplace(), beta, plan.positive_code), sigma)
+    return Model(
+        state.atoms, Density(Laplace(), beta / state.bulk, plan.positive_code), sigma * state.bulk
+    )
 
 
 def _code_size(plan: Plan, moments: Moments, atoms: Array, sigma: float) -> float:

@@ -67,6 +67,8 @@ class State:
     beta: float
     sigma: float
     stage: str  # "warm-up", "map" or "marginal"
+    reach: float  # the warm-up shortens longer rows to this, so that outliers cannot lead it
+    bulk: float  # the share of the data's RMS that is then left
     step: int = 0
     level: int = 0  # how often the stage's rate has been cut
     converged: bool = False

@@ -40,7 +40,8 @@ def step(
 
     if state.stage != "marginal":
         coder = warm_up_model(state, plan) if state.stage == "warm-up" else model
-        task = partial(map_stage.statistics, coder, plan.n_jobs)
+        reach = state.reach if state.stage == "warm-up" else None
+        task = partial(map_stage.statistics, coder, reach, plan.n_jobs)
         statistics = data.reduce(partial(_centred, task, mean), data.draw(plan.batch_size, rng))
         new = map_stage.update(new, plan, statistics, level)
         position.append(state.atoms.ravel())
@@ -48,7 +49,12 @@ def step(
 
     # A stream may end at any step, so its beta and sigma cannot wait for the warm-up to end.
     tunes = plan.learns_hyperparameters and (state.stage != "warm-up" or streaming)
-    if state.stage == "marginal" or tunes:
+    # Beside MAP steps, which are far cheaper, they move ten times a window.
+    pause = (
+        1 if state.stage == "marginal" else max(int(schedule.window_length(state, plan) / 10), 1)
+    )
+    tuning_slopes = np.zeros(3)
+    if state.stage == "marginal" or (tunes and state.step % pause == 0):
         size = plan.batch_size if state.stage == "marginal" else min(plan.batch_size, _SIDE_BATCH)
         pair = hyperparameters.neighbours(model.density, plan)
         seed = int(state.rng(_SAMPLER).integers(2**63))
@@ -60,8 +66,10 @@ def step(
             slope.append(_along_sphere(gradient.atoms / gradient.count, state.atoms))
         if tunes:
             new = hyperparameters.update(new, plan, gradient, level, pair)
-            position.append(hyperparameters.position(state, plan))
-            slope.append(hyperparameters.slopes(plan, gradient))
+            tuning_slopes = pause * hyperparameters.slopes(plan, gradient)
+    if tunes:
+        position.append(hyperparameters.position(state, plan))
+        slope.append(tuning_slopes)
 
     new = schedule.record(new, np.concatenate(position), np.concatenate(slope))
     return schedule.review(replace(new, step=state.step + 1), plan)
@@ -94,12 +102,14 @@ def begin(plan: Plan, data: Rows, given: Array | None, seed: int, previous: Stat
     """The state from which `fit` sets out, after one pass over the data."""
     moments = data.fold(Moments.of, Moments.merge)
     if previous is None:
-        rows = data.take(data.draw(plan.n_atoms, np.random.default_rng(seed)))
+        rows = data.take(
+            data.draw(max(plan.n_atoms, _MONITOR_RANGE[1]), np.random.default_rng(seed))
+        )
         state = first_state(plan, moments, rows, given, seed)
     else:
         state = resume(replace(previous, moments=moments, waiting=np.zeros((0, 0))), plan)
         if state.converged:  # the data or the parameters may have changed since
-            state = replace(state, level=1)
+            state = replace(state, level=min(state.level, 1))
     return replace(state, converged=_is_finished(plan))
 
 

@@ -83,13 +83,13 @@ class Prior(BaseEstimator):
         slope = self._difference(point)
         if floor:
             near, far = self._difference(np.array([floor, 2 * floor]))
-            power = np.round(np.log2(far / near), 3) if near > 0 else 1.0
+            power = np.round(np.log2(far / near), 2) if near > 0 else 1.0
             slope = slope * (size / point) ** power
         return np.sign(s) * slope
 
     def _difference(self, s: Array) -> Array:
         """A fourth-order central difference at positive points."""
-        h = 2e-3 * s
+        h = 5e-3 * s
         inner = self.energy(s + h) - self.energy(s - h)
         outer = self.energy(s + 2 * h) - self.energy(s - 2 * h)
         return (8 * inner - outer) / (12 * h)
@@ -100,7 +100,7 @@ class Prior(BaseEstimator):
         with np.errstate(all="ignore"):
             rise = self.energy(probes) - self.energy(np.zeros(1))
         first = np.argmax(rise > 0)
-        return float(probes[np.argmax(rise > 1e10 * rise[first])]) if first else 0.0
+        return float(probes[np.argmax(rise > 1e9 * rise[first])]) if first else 0.0
 
     def _check(self) -> None:
         """Raise ValueError if an argument of the prior is bad."""

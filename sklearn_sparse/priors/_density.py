@@ -136,12 +136,14 @@ class Density:
     def mixture(self) -> Mixture:
         """The two-sided density as a mixture of Gaussians."""
         low, high = self.exceeded_with(np.array([1 - 1e-3, 1e-10]))
-        points = np.geomspace(low, min(high, 1e12 * max(low, self.width)), 320)
+        points = np.geomspace(
+            min(low, self.width / 10), min(high, 1e12 * max(low, self.width)), 320
+        )
         log_survival = np.interp(
             np.log(points / self.width), _LOG_GRID, self._integral.log_survival
         )
         # An error matters less the further out, or the nearer to zero, it lies.
-        importance = (4 * np.exp(log_survival) * -np.expm1(log_survival)) ** 0.25
+        importance = (4 * np.exp(log_survival) * np.maximum(-np.expm1(log_survival), 1e-3)) ** 0.25
         mixture = fit_mixture(self._log_even, self.force, points, importance)
         if mixture is None:
             raise ValueError(

@@ -64,8 +64,13 @@ def fit_mixture(
     if error > _WORST_ERROR:
         return None
     used = shares > 1e-7
-    log_weights = np.log(shares[used]) - peaks[used]
-    body = Mixture(variances[used], log_weights - logsumexp(log_weights))
+    variances, log_weights = variances[used], np.log(shares[used]) - peaks[used]
+    if (beyond := 1 - np.exp(log_weights).sum()) > _GOOD_ERROR:  # the mass of the heaviest tails
+        variances, log_weights = (
+            np.append(variances, 1e4 * top),
+            np.append(log_weights, np.log(beyond)),
+        )
+    body = Mixture(variances, log_weights - logsumexp(log_weights))
     return _with_far_tail(body, log_density, force, points[-1])
 
 

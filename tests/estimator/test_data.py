@@ -102,7 +102,7 @@ DEGENERATE = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:Every code")
+@pytest.mark.filterwarnings("ignore:Every code", "ignore:The likelihood")
 @pytest.mark.parametrize(
     "params",
     [{"prior": name} for name in PRIORS]

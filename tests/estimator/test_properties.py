@@ -8,7 +8,9 @@ from sklearn_sparse import SparseCodingLearner
 from sklearn_sparse._validation import PRIORS
 from tests.helpers import planted, with_holes
 
-pytestmark = pytest.mark.filterwarnings("ignore:fit stopped", "ignore:Every code")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:fit stopped", "ignore:Every code", "ignore:The likelihood"
+)
 
 
 @pytest.fixture(params=range(36))

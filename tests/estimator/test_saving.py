@@ -12,7 +12,7 @@ from sklearn_sparse import SparseCodingLearner, _saving
 from sklearn_sparse.priors import CustomPrior
 from tests.helpers import hyperbola, planted
 
-X = planted(24_000, 5, 6, 0.1, density=0.3)[0]
+X = planted(42_000, 5, 6, 0.1, density=0.3)[0]
 SAVED = Path(__file__).parents[1] / "saved"
 
 
@@ -41,7 +41,7 @@ joblib.dump([model.transform(X), model.partial_fit(X).transform(X)], sys.argv[2]
 """
 
 
-@pytest.mark.parametrize(("seen", "stage"), [(700, "warm-up"), (22_000, "marginal")])
+@pytest.mark.parametrize(("seen", "stage"), [(700, "warm-up"), (40_000, "marginal")])
 def test_a_new_process_gives_identical_codes_and_resumes_exactly(seen, stage, tmp_path):
     model, rest = SparseCodingLearner(6, random_state=0).partial_fit(X[:seen]), X[-1500:]
     assert model._state.stage == stage

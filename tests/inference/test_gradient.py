@@ -9,16 +9,21 @@ from sklearn_sparse._inference import ep
 from sklearn_sparse._inference.gibbs import Sampler
 from sklearn_sparse._model import Model
 from sklearn_sparse.priors._density import Density
-from tests.helpers import SHAPES, planted, with_holes
+from tests.helpers import SHAPES, fixed, planted, quadrature, with_holes
 
 EXACT = ep.Accuracy(1e-16, 500)
 
 
-def total(model, X):
+def by_ep(model, X):
     return ep.Propagator(model, EXACT).posterior(X).log_likelihood.sum()
 
 
-def differences(model, X, h=1e-4):
+def by_quadrature(model, X):
+    estimator = fixed(model.atoms, model.density.beta, model.sigma, prior=model.density.prior)
+    return quadrature(estimator, X, points=201)[0].sum()
+
+
+def differences(total, model, X, h=1e-4):
     """In the atoms, log sigma and the log of the prior's width."""
     atoms = np.empty_like(model.atoms)
     for cell in np.ndindex(atoms.shape):
@@ -45,7 +50,7 @@ def flattened(gradient):
 def test_the_ep_gradient_matches_finite_differences(shape, positive, n_atoms, holes):
     X, atoms = planted(10, 4, n_atoms, 0.6)
     model, X = Model(atoms, Density(*SHAPES[shape], positive), 0.6), with_holes(X, holes)
-    expected = differences(model, X)
+    expected = differences(by_ep, model, X)
     found = flattened(ep.Propagator(model, EXACT).gradient(X, None))
     np.testing.assert_allclose(found, expected, atol=2e-3 * np.abs(expected).max())
 
@@ -53,9 +58,9 @@ def test_the_ep_gradient_matches_finite_differences(shape, positive, n_atoms, ho
 @pytest.mark.parametrize("holes", [0, 0.25])
 @pytest.mark.parametrize("shape", ["laplace", "cauchy"])
 def test_the_gibbs_gradient_matches_finite_differences_on_average(shape, holes):
-    X, atoms = planted(10, 4, 3, 0.6)
+    X, atoms = planted(10, 4, 2, 0.6)
     model, X = Model(atoms, Density(*SHAPES[shape]), 0.6), with_holes(X, holes)
-    expected = differences(model, X)
+    expected = differences(by_quadrature, model, X)
     sampler = Sampler(model, burn_in=10, draws=30)
     gradient = sampler.gradient(np.tile(X, (500, 1)), None, np.random.default_rng(0))
     found = flattened(gradient) * len(X) / gradient.count
@@ -63,10 +68,10 @@ def test_the_gibbs_gradient_matches_finite_differences_on_average(shape, holes):
 
 
 def test_both_engines_match_finite_differences_in_the_shape():
-    X, atoms = planted(10, 4, 3, 0.6)
+    X, atoms = planted(10, 4, 2, 0.6)
     prior = SHAPES["cauchy"][0]
     model, pair = Model(atoms, Density(prior, 3.0), 0.6), (Density(prior, 2.8), Density(prior, 3.2))
-    expected = np.diff([total(replace(model, density=each), X) for each in pair])[0]
+    expected = np.diff([by_quadrature(replace(model, density=each), X) for each in pair])[0]
     assert ep.Propagator(model, EXACT).gradient(X, pair).shape == pytest.approx(expected, rel=0.03)
     drawn = Sampler(model, 10, 30).gradient(np.tile(X, (300, 1)), pair, np.random.default_rng(0))
     assert drawn.shape * len(X) / drawn.count == pytest.approx(expected, rel=0.05)

@@ -70,7 +70,7 @@ def test_the_gaussian_prior_matches_its_closed_form(n_features, n_atoms):
 @pytest.mark.parametrize("shape", ["laplace", "cauchy", "root"])
 def test_ais_matches_quadrature_within_its_errors(shape, positive):
     model, X = small_model(shape, OVERLAPPING, positive)
-    estimate, error = ais_log_likelihood(model, X, n_chains=64, n_steps=150, random_state=0)
+    estimate, error = ais_log_likelihood(model, X, n_chains=128, n_steps=150, random_state=0)
     deviations = (estimate - quadrature(model, X)[0]) / error
     assert np.median(error) < 0.05
     assert 0.3 < np.sqrt(np.mean(deviations**2)) < 2
@@ -106,7 +106,7 @@ def corners():
                 yield shape(scale), shape.min_beta + excess
 
 
-@pytest.mark.parametrize(("prior", "beta"), corners(), ids=str)
+@pytest.mark.parametrize(("prior", "beta"), list(corners()), ids=str)
 @pytest.mark.parametrize(("n_atoms", "positive"), [(5, False), (20, False), (20, True)])
 def test_no_corner_of_a_grid_outscores_the_truth(prior, beta, n_atoms, positive):
     """By Gibbs's inequality nothing beats the true model, beyond sampling error."""
