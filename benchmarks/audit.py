@@ -1,0 +1,38 @@
+"""score against annealed importance sampling, on models learned from real patches."""
+
+import numpy as np
+
+from sklearn_sparse import SparseCodingLearner, ais_log_likelihood
+
+from .datasets import whitened_patches
+from .report import header, row, timed
+
+PRIORS = ("gaussian", "logcosh", "laplace", "generalized_gaussian", "cauchy", "pareto")
+
+
+def main():
+    train, test, _ = whitened_patches(20_000, 80)
+    header(
+        "128 atoms on whitened 8 × 8 patches, 80 held-out rows",
+        "Prior",
+        "score",
+        "AIS",
+        "score − AIS",
+        "Mean absolute difference",
+        "AIS's error on one row",
+        "Fit (s)",
+    )
+    for prior in PRIORS:
+        seconds, model = timed(SparseCodingLearner(128, prior=prior, random_state=0).fit, train)
+        scores = model.score_samples(test)
+        estimates, errors = ais_log_likelihood(model, test, n_chains=8, n_steps=300, random_state=0)
+        gaps = scores - estimates
+        row(
+            prior,
+            f"{scores.mean():.2f}",
+            f"{estimates.mean():.2f}",
+            f"{gaps.mean():+.2f} ± {gaps.std() / np.sqrt(len(gaps)):.2f}",
+            f"{np.abs(gaps).mean():.2f}",
+            f"{errors.mean():.2f}",
+            f"{seconds:.0f}",
+        )
