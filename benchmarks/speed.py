@@ -88,8 +88,8 @@ def transform_shapes():
         (4, 32, 40_000),
         (8, 256, 4000),
         (10, 400, 3000),
-        (16, 1024, 1500),
-        (28, 1000, 600),
+        (16, 1024, 4000),
+        (28, 1000, 1500),
     ):
         X = unit_patches(10_000 + n_rows, side)
         atoms = peers.spams_atoms(X[:10_000], n_atoms, 0.15, steps=20, threads=2)

@@ -19,7 +19,7 @@ LARGEST = 1e100  # squares and their sums must stay finite
 
 def block_size(width: int) -> int:
     """How many rows of this width to work on at once."""
-    return max(_BLOCK_ENTRIES // width, 64)
+    return max(_BLOCK_ENTRIES // width, 256)
 
 
 def as_float(block: Any) -> Array:

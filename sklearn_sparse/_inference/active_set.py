@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.compile import inline, kernel, step
-from .._kernels.linalg import add_scaled, combine, dot, vector_matrix
+from .._kernels.linalg import add_scaled, combine, dot, largest, vector_matrix
 from .._kernels.simd import (
     if_greater,
     lane_max,
@@ -132,17 +132,15 @@ def _solve_row(
     rule = min(i, len(rows.thresholds) - 1)
     start, thresholds = rows.correlations[i], rows.thresholds[rule]
     masked, curved = len(rows.observed) > 0, len(table.segments) > 0
-    peak = zero = splat(start, 0)
     for j in range(0, len(start), lanes(start)):
         store(work.limits, j, load(thresholds, j))
-        store(work.known, j, zero)
-        peak = maximum(peak, maximum(load(start, j), zero - load(start, j)))
-    largest = lane_max(peak)
+        store(work.known, j, splat(start, 0))
+    peak = largest(start)
 
     size = 0
     for _ in range(50 + 20 * len(work.members)):
         excess = _correlate(dictionary.gram, start, positive, work, size)
-        mismatch, tolerance = _mismatch(dictionary.gram, largest, table, work, size)
+        mismatch, tolerance = _mismatch(dictionary.gram, peak, table, work, size)
         if not mismatch <= tolerance:
             size = _settle(thresholds, work, size)
             if curved and excess <= tolerance:
@@ -225,7 +223,7 @@ def _best_lane(excesses: Array) -> int:
 
 @inline
 def _mismatch(
-    gram: Array, largest: float, table: Table, work: _Work, size: int
+    gram: Array, peak: float, table: Table, work: _Work, size: int
 ) -> tuple[float, float]:
     """Put ``c − sign φ'`` of the support in `overlaps`. Return its size, and what is allowed."""
     mismatch = terms = steepest = 0.0
@@ -239,7 +237,7 @@ def _mismatch(
         steepest = max(steepest, work.slopes[a])
     # The cap keeps a code that has blown up from excusing its own error.
     return mismatch / max(size, 1), _TOLERANCE * steepest + _ROUNDING * (
-        largest + min(terms, 1e5 * largest)
+        peak + min(terms, 1e5 * peak)
     )
 
 

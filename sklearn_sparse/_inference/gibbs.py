@@ -5,17 +5,21 @@ units of the noise. To draw the codes, draw ``s₀ ~ N(0, v)`` and ``y = s₀ B 
 solve ``α = C⁻¹ x`` and ``u = C⁻¹ y`` by conjugate gradients, and set ``s = s₀ + v ∘ B (α − u)``.
 The gradient in ``B`` is ``(v ∘ B α) αᵀ − (v ∘ B u) uᵀ``.
 
-Chains start at the MAP code and last a few sweeps, so nothing is kept between batches.
+Chains start near the MAP code and last a few sweeps, so nothing is kept between batches.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
 from .._model import Array, Model, add_up
+from ..priors import Laplace
+from ..priors._density import Density
 from .gradient import Gradient, Neighbours
 from .map_codes import Encoder
 from .tilted import as_mixture, draw_variances
 
-_ACCURACY = 0.02  # of the solves, relative to one draw's own noise
+_ACCURACY = 0.05  # of the solves, relative to one draw's own noise
 _MAX_SOLVER_STEPS = 60
 
 
@@ -24,7 +28,9 @@ class Sampler:
 
     def __init__(self, model: Model, burn_in: int = 3, draws: int = 2) -> None:
         self.model, self.burn_in, self.draws = model, burn_in, draws
-        self.encoder = Encoder(model)
+        # Under a log-concave prior no code jumps from zero, so the lasso stands in for it.
+        lasso = replace(model, density=Density(Laplace(), 1 / model.density.width))
+        self.encoder = Encoder(lasso if model.density.log_concave else model, sketch=True)
         self.prior = as_mixture(model.density, model.sigma)
 
     def gradient(self, rows: Array, neighbours: Neighbours, rng: np.random.Generator) -> Gradient:
@@ -72,11 +78,12 @@ class _System:
 
     def __init__(self, atoms: Array, observed: Array, variances: Array) -> None:
         longest = np.einsum("ij,ij->i", atoms, atoms).max()
-        mild = 1e-6 < longest < 1e6 and 1e-6 < variances.max() * longest < 1e4
+        large = np.quantile(variances, 0.98)
+        mild = 1e-6 < longest < 1e6 and 1e-6 < large * longest < 1e3
         dtype = np.float32 if mild else np.float64
         self.largest_variance = (1e6 if mild else 1e13) / max(longest, 1e-100)
         self.atoms, self.mask = atoms.astype(dtype), observed.astype(dtype)
-        typical = np.minimum(variances, min(np.quantile(variances, 0.98), self.largest_variance))
+        typical = np.minimum(variances, min(large, self.largest_variance))
         covariance = typical.mean() * (atoms.T @ atoms) + np.eye(atoms.shape[1])
         self.preconditioner = np.linalg.inv(covariance.astype(dtype))
 

@@ -13,8 +13,9 @@ from .penalty import entry_rules, flat_table, tabulate
 class Encoder:
     """What one model needs in order to encode block after block. Threads may share it."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, sketch: bool = False) -> None:
+        """A `sketch` finds only the large codes, and checks nothing: a start for a sampler."""
+        self.model, self.sketch = model, sketch
         density = model.density
         self.dictionary = active_set.prepare(model.atoms)
         self.squared_norms = np.einsum("ij,ij->i", model.atoms, model.atoms)[None]
@@ -23,7 +24,7 @@ class Encoder:
         else:
             self.table = tabulate(model)
         self.rules = self._entry_rules(self.squared_norms, exact=True)
-        if not self.table.concave:
+        if not (self.table.concave or sketch):
             # float32 resolves the prior's curvature beside the atoms' unless the noise is tiny.
             longest = self.squared_norms.max()
             mild = 1e-4 * longest < (model.sigma / density.width) ** 2 and 1e-6 < longest < 1e6
@@ -74,9 +75,11 @@ class Encoder:
         codes, verified = active_set.solve(
             self.dictionary, problems, start, positive, model.atoms.shape
         )
+        if self.sketch:
+            return np.where(verified[:, None], codes, 0), verified
         if not table.concave:
             codes[~verified] = 0
-            block = newton.Rows(np.ascontiguousarray(rows), weights, norms)
+            block = newton.Rows(rows, weights, norms)
             newton.refine(self.by_feature, self.rough, block, table, positive, codes)
         if not is_laplace:
             verified = safe_map.is_stationary(model, rows, observed, codes)

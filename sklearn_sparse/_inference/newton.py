@@ -8,23 +8,22 @@ one-sided or has a kink there.
 from typing import NamedTuple
 
 from .._kernels.compile import inline, kernel, step
-from .._kernels.linalg import dot, matrix_vector, vector_matrix
-from .._kernels.simd import padded
+from .._kernels.linalg import add_scaled, back_project, dot, largest
+from .._kernels.simd import if_greater, lanes, load, maximum, padded, padded_copy, splat, store
 from .._model import Array
 from .penalty import Table, evaluate
 
-_TOLERANCE = 2e-7  # on the gradient, as a share of the largest correlation of the residual
+_TOLERANCE = 8e-7  # on the gradient; what `safe_map` accepts, less room for the table's error
 _MAX_STEPS = 300
 
 
 class _Work(NamedTuple):
-    # By atom, and by feature.
     code: Array
     trial: Array
     slopes: Array
     curvatures: Array
     pulls: Array
-    residual: Array
+    sides: Array  # of zero, that each code must keep to; 0 if it is free
 
 
 class _Search(NamedTuple):
@@ -37,11 +36,11 @@ class _Search(NamedTuple):
     product: Array
     curvatures: Array
     preconditioner: Array
-    image: Array
+    zeros: Array  # by feature
 
 
 class Rows(NamedTuple):
-    """A padded block of problems. The last two have one row for all, or one for each."""
+    """A block of problems. The last two have one row for all, or one for each."""
 
     data: Array
     observed: Array
@@ -53,7 +52,11 @@ def refine(
 ) -> None:
     """Move `codes` to a stationary point. `rough` is `by_feature` in the search's precision."""
     n_features, n_atoms = by_feature.shape
-    work = _Work(*(padded(n_atoms) for _ in range(5)), padded(n_features))
+    count = len(rows.observed)
+    norms = padded(count, n_atoms)[:count]
+    norms[:, : codes.shape[1]] = rows.squared_norms
+    rows = Rows(padded_copy(rows.data), padded_copy(rows.observed), norms)
+    work = _Work(*(padded(n_atoms) for _ in range(6)))
     search = _Search(
         rough,
         *(padded(n_atoms, dtype=rough.dtype) for _ in range(6)),
@@ -74,7 +77,7 @@ def _refine_rows(
 ) -> None:
     n_atoms = codes.shape[1]
     for i in range(len(codes)):
-        rule = min(i, len(rows.observed) - 1)
+        rule = min(i, len(rows.squared_norms) - 1)
         data, observed, norms = rows.data[i], rows.observed[rule], rows.squared_norms[rule]
         for j in range(n_atoms):
             work.trial[j] = codes[i, j]
@@ -82,17 +85,14 @@ def _refine_rows(
         for _ in range(_MAX_STEPS):
             for j in range(n_atoms):
                 codes[i, j] = work.code[j] = work.trial[j]
-            vector_matrix(work.pulls, work.residual, by_feature)
             error, force = _linearise(norms, table.kink, positive, work, search)
             if error <= _TOLERANCE * force:
                 break
-            accuracy = max(min(0.3, (error / force) ** 0.5), 0.3 * _TOLERANCE * force / error)
+            accuracy = max(min(0.3, error / force), 0.4 * _TOLERANCE * force / error)
             _conjugate_gradients(observed, accuracy, search, 20 + 2 * n_atoms)
             length, lowered = error, False
             for _ in range(40):
-                for j in range(n_atoms):
-                    moved = work.code[j] + length * search.move[j]
-                    work.trial[j] = 0.0 if moved * work.pulls[j] < 0 else moved
+                _advance(work.trial, work.code, length, search.move, work.sides)
                 value = _try(by_feature, data, observed, table, work, n_atoms)
                 lowered = value <= objective * (1 + 1e-14)
                 if lowered:
@@ -104,17 +104,23 @@ def _refine_rows(
 
 
 @step
+def _advance(trial: Array, code: Array, length: float, move: Array, sides: Array) -> None:
+    for j in range(len(code)):
+        moved = code[j] + length * move[j]
+        trial[j] = 0.0 if moved * sides[j] < 0 else moved
+
+
+@step
 def _try(
     by_feature: Array, data: Array, observed: Array, table: Table, work: _Work, n_atoms: int
 ) -> float:
-    """The objective at `trial`. Leaves its residual, slopes and curvatures in `work`."""
-    matrix_vector(work.residual, by_feature, work.trial)
-    total = 0.0
-    for f in range(len(data)):
-        work.residual[f] = observed[f] * (data[f] - work.residual[f])
-        total += work.residual[f] ** 2 / 2
+    """The objective at `trial`. Leaves its pulls, slopes and curvatures in `work`."""
+    for j in range(len(work.pulls)):
+        work.pulls[j] = 0
+    total = back_project(work.pulls, by_feature, work.trial, data, observed) / 2
     for j in range(n_atoms):
         cost, work.slopes[j], work.curvatures[j] = evaluate(table, abs(work.trial[j]))
+        work.pulls[j] = -work.pulls[j]
         total += cost
     return total
 
@@ -123,27 +129,35 @@ def _try(
 def _linearise(
     norms: Array, kink: float, positive: bool, work: _Work, search: _Search
 ) -> tuple[float, float]:
-    """Set up Newton's equations, scaled by the gradient's size. Return that, and the pulls' size.
+    """Set up Newton's equations, scaled by the gradient's size. Return that, and the pulls' size."""
+    zero, one = splat(norms, 0), splat(norms, 1)
+    minus, sticky = splat(norms, 1 if positive else -1), splat(norms, positive or kink > 0)
+    for j in range(0, len(norms), lanes(norms)):
+        code, pull, slope = load(work.code, j), load(work.pulls, j), load(work.slopes, j)
+        curvature, size = load(work.curvatures, j), maximum(code, zero - code)
+        side = if_greater(if_greater(size, zero, code, pull), zero, one, minus)
+        descent = pull - side * slope
+        stiffness = load(norms, j) + maximum(curvature, zero)
+        # A code at zero is held there unless it is pulled towards its own side.
+        free = if_greater(maximum(size, side * descent), zero, stiffness, zero)
+        store(work.trial, j, if_greater(free, zero, descent, zero))
+        store(work.curvatures, j, if_greater(free, zero, curvature, zero))
+        store(work.slopes, j, if_greater(free, zero, one / stiffness, zero))
+        # Where the slope is steeper near zero than Newton's method expects, it overshoots.
+        stops = if_greater(splat(norms, 0.9) * slope, curvature * size, one, sticky)
+        store(work.sides, j, side * stops)
+    error = largest(work.trial)
+    _convert(search.remainder, work.trial, 1 / error)
+    _convert(search.curvatures, work.curvatures, 1.0)
+    _convert(search.preconditioner, work.slopes, 1.0)
+    return error, largest(work.pulls)
 
-    `pulls` is left holding the side of zero that each code must keep to, or 0 if it is free.
-    """
-    error = force = 0.0
-    for j in range(len(norms)):
-        code, pull, curvature = work.code[j], work.pulls[j], work.curvatures[j]
-        side = 1.0 if positive or code > 0 or (code == 0 and pull > 0) else -1.0
-        descent = pull - side * work.slopes[j]
-        stiffness = norms[j] + max(curvature, 0.0)
-        # A code that rounding cannot tell from its optimum is held too: |s|**1.1 has many.
-        held = (code == 0 and side * descent <= 0) or abs(descent) < 1e-15 * stiffness * abs(code)
-        work.trial[j] = 0.0 if held else descent
-        search.curvatures[j] = 0.0 if held else min(curvature, 1e30)
-        search.preconditioner[j] = 0.0 if held or stiffness == 0 else 1 / stiffness
-        bounded = positive or kink > 0 or curvature * abs(code) < 0.9 * work.slopes[j]
-        work.pulls[j] = side if bounded else 0.0
-        error, force = max(error, abs(work.trial[j])), max(force, abs(pull))
-    for j in range(len(norms)):
-        search.remainder[j] = work.trial[j] / error
-    return error, force
+
+@step
+def _convert(out: Array, values: Array, factor: float) -> None:
+    for j in range(len(values)):
+        value = values[j] * factor
+        out[j] = value if value < 1e30 else 1e30
 
 
 @inline
@@ -162,12 +176,9 @@ def _conjugate_gradients(observed: Array, accuracy: float, search: _Search, limi
     for j in range(len(move)):
         move[j], direction[j] = 0, product[j]
     for _ in range(limit):
-        matrix_vector(search.image, search.by_feature, direction)
-        for f in range(len(observed)):
-            search.image[f] *= observed[f]
-        vector_matrix(product, search.image, search.by_feature)
         for j in range(len(move)):
-            product[j] += search.curvatures[j] * direction[j]
+            product[j] = search.curvatures[j] * direction[j]
+        back_project(product, search.by_feature, direction, search.zeros, observed)
         curvature = dot(product, direction, len(move))
         if not curvature > 0:
             # Downhill and bending down: go on by what the preconditioner alone would ask for.
@@ -175,9 +186,8 @@ def _conjugate_gradients(observed: Array, accuracy: float, search: _Search, limi
                 move[j] += direction[j]
             return
         length = size / curvature
-        for j in range(len(move)):
-            move[j] += length * direction[j]
-            search.remainder[j] -= length * product[j]
+        add_scaled(move, length, direction, len(move))
+        add_scaled(search.remainder, -length, product, len(move))
         previous, size = size, _preconditioned_size(search)
         if size <= goal:
             return

@@ -39,11 +39,13 @@ def is_stationary(model: Model, rows: Array, observed: Array | None, codes: Arra
     residuals = rows - codes @ model.atoms
     pulls = (residuals if observed is None else residuals * observed) @ model.atoms.T
     allowed = _allowance(model, rows, codes, pulls)
-    # The zeros all face the same slope, so the derivative is needed only on the support.
-    at_zero = _slopes(model, np.array([_NEAR * model.finest_scale]))[0]
-    errors = (pulls if model.density.positive else np.abs(pulls)) - at_zero
     support = codes != 0
-    errors[support] = np.abs(pulls[support] - _slopes(model, codes[support]))
+    if support.all():
+        errors = np.abs(pulls - _slopes(model, codes))
+    else:  # the zeros all face the same slope, so the derivative is needed only on the support
+        at_zero = _slopes(model, np.array([_NEAR * model.finest_scale]))[0]
+        errors = (pulls if model.density.positive else np.abs(pulls)) - at_zero
+        errors[support] = np.abs(pulls[support] - _slopes(model, codes[support]))
     passed = errors.max(axis=1) <= allowed
     doubtful = ~passed
     if doubtful.any():

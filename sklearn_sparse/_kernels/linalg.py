@@ -10,7 +10,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from .compile import inline, step
-from .simd import lane_sum, lanes, load, splat, store
+from .simd import lane_max, lane_sum, lanes, load, maximum, splat, store
 
 Array = NDArray[Any]
 
@@ -25,6 +25,15 @@ def dot(left: Array, right: Array, count: int) -> float:
     for j in range(0, count, lanes(left)):
         total += load(left, j) * load(right, j)
     return lane_sum(total)
+
+
+@inline
+def largest(vector: Array) -> float:
+    """The largest absolute value."""
+    peak = zero = splat(vector, 0)
+    for j in range(0, len(vector), lanes(vector)):
+        peak = maximum(peak, maximum(load(vector, j), zero - load(vector, j)))
+    return lane_max(peak)
 
 
 @inline
@@ -67,19 +76,43 @@ def vector_matrix(out: Array, vector: Array, matrix: Array) -> None:
     combine(out, vector, matrix, matrix.shape[0], 0, matrix.shape[1])
 
 
+@inline
+def _four_dots(matrix: Array, i: int, vector: Array) -> tuple[float, float, float, float]:
+    a = b = c = d = splat(matrix, 0)
+    for j in range(0, matrix.shape[1], lanes(matrix)):
+        part = load(vector, j)
+        a += part * load(matrix, (i, j))
+        b += part * load(matrix, (i + 1, j))
+        c += part * load(matrix, (i + 2, j))
+        d += part * load(matrix, (i + 3, j))
+    return lane_sum(a), lane_sum(b), lane_sum(c), lane_sum(d)
+
+
 @step
 def matrix_vector(out: Array, matrix: Array, vector: Array) -> None:
     """``out = matrix @ vector``."""
     for i in range(0, matrix.shape[0], 4):
-        a = b = c = d = splat(matrix, 0)
+        out[i], out[i + 1], out[i + 2], out[i + 3] = _four_dots(matrix, i, vector)
+
+
+@step
+def back_project(out: Array, matrix: Array, vector: Array, target: Array, weights: Array) -> float:
+    """With ``e = weights * (matrix @ vector − target)``, add ``e @ matrix`` to `out`.
+
+    Returns ``|e|²``. Each four rows are used twice while they are in the nearest cache.
+    """
+    total = 0.0
+    for i in range(0, matrix.shape[0], 4):
+        a, b, c, d = _four_dots(matrix, i, vector)
+        a, b = weights[i] * (a - target[i]), weights[i + 1] * (b - target[i + 1])
+        c, d = weights[i + 2] * (c - target[i + 2]), weights[i + 3] * (d - target[i + 3])
+        total += a * a + b * b + c * c + d * d
         for j in range(0, matrix.shape[1], lanes(matrix)):
-            part = load(vector, j)
-            a += part * load(matrix, (i, j))
-            b += part * load(matrix, (i + 1, j))
-            c += part * load(matrix, (i + 2, j))
-            d += part * load(matrix, (i + 3, j))
-        out[i], out[i + 1] = lane_sum(a), lane_sum(b)
-        out[i + 2], out[i + 3] = lane_sum(c), lane_sum(d)
+            sums = load(out, j) + splat(out, a) * load(matrix, (i, j))
+            sums += splat(out, b) * load(matrix, (i + 1, j))
+            sums += splat(out, c) * load(matrix, (i + 2, j))
+            store(out, j, sums + splat(out, d) * load(matrix, (i + 3, j)))
+    return total
 
 
 @step

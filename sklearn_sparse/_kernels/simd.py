@@ -1,4 +1,4 @@
-"""A SIMD register as a numba value, with ``+``, ``-`` and ``*``.
+"""A SIMD register as a numba value, with ``+``, ``-``, ``*`` and ``/``.
 
 The inner loops of sparse coding are 10 to 100 numbers long, too short for the compiler's own
 vectoriser. With padded arrays (see `padded`) these operations need no remainder loop. They are
@@ -180,6 +180,7 @@ for _symbol, _instruction in (
     (operator.sub, "fsub"),
     (operator.isub, "fsub"),
     (operator.mul, "fmul"),
+    (operator.truediv, "fdiv"),
 ):
     _define(_symbol, _instruction)
 
