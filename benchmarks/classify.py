@@ -1,8 +1,8 @@
 """Codes before a logistic regression.
 
-Each tuned method gets four settings and three values of C, chosen on a held-out quarter of the
-training rows. The choice is then refitted on all of them with three seeds. Sparse codes are
-split by sign for every method.
+Each tuned method gets four settings and three values of C, chosen on held-out quarters of the
+training rows: one quarter, or all four in turn where one is under 1,000 rows. The choice is
+then refitted on all of them with three seeds. Sparse codes are split by sign for every method.
 """
 
 import warnings
@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import StratifiedKFold, train_test_split
 
 from sklearn_sparse import SparseCodingLearner
 
@@ -120,12 +120,12 @@ def main(folder):
     warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.linear_model")
     for title, n_atoms, split in data_sets(folder):
         header(f"{title}, {n_atoms} atoms", "Features", "Test error (%)", "Setting", "C", "Fit (s)")
-        inner = train_test_split(
-            split[0], split[2], test_size=0.25, random_state=0, stratify=split[2]
-        )
+        X, _, y, _ = split
+        quarters = StratifiedKFold(4, shuffle=True, random_state=0).split(X, y)
+        folds = [(X[a], X[b], y[a], y[b]) for a, b in quarters][: 4 if len(X) < 4000 else 1]
         for name, make, settings in methods(n_atoms):
-            table = np.array(
-                [errors(make, setting, STRENGTHS, inner, 0)[0] for setting in settings]
+            table = np.mean(
+                [[errors(make, s, STRENGTHS, fold, 0)[0] for s in settings] for fold in folds], 0
             )
             best, strength = np.unravel_index(table.argmin(), table.shape)
             report(name, make, settings[best], STRENGTHS[strength], split)

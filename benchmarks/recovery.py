@@ -1,4 +1,4 @@
-"""Planted atoms, across noise and density. The peers get their best penalty, chosen by the truth."""
+"""Planted atoms, across noise and density. The truth picks the peers' best penalty."""
 
 from itertools import product
 

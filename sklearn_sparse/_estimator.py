@@ -425,7 +425,7 @@ class SparseCodingLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         Returns
         -------
         names : ndarray of str
-            ``sparsecodinglearner0`` and so on. Under `split_sign` they end in ``_pos`` and ``_neg``.
+            ``sparsecodinglearner0`` and so on, ending in ``_pos`` or ``_neg`` under `split_sign`.
         """
         check_is_fitted(self)
         names = super().get_feature_names_out(input_features)[: self.n_components_]
@@ -482,7 +482,7 @@ class SparseCodingLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
 
     def _publish(self, state: State, plan: Plan, dtype: Any) -> None:
         # One update, so that an interrupt cannot leave half of the attributes behind.
-        vars(self).update(
+        self.__dict__.update(
             _state=state,
             _positive_code=plan.positive_code,
             components_=state.atoms.astype(dtype),
@@ -514,7 +514,7 @@ class SparseCodingLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        return _saving.pack(vars(self))
+        return _saving.pack(self.__dict__)
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        vars(self).update(_saving.unpack(saved))
+        self.__dict__.update(_saving.unpack(saved))

@@ -1,6 +1,9 @@
 """The model as one immutable value."""
 
+import operator
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -35,6 +38,6 @@ class Model:
         return codes @ self.atoms + noise, codes
 
 
-def add_up(parts: list[Sums]) -> Sums:
+def add_up(parts: Iterable[Sums]) -> Sums:
     """Add named tuples of sums over rows, field by field."""
-    return type(parts[0])(*(sum(field[1:], field[0]) for field in zip(*parts, strict=True)))
+    return reduce(lambda total, part: type(total)(*map(operator.add, total, part)), parts)

@@ -83,7 +83,7 @@ class Rows:
             *results, verified = run(self.take(block))
             for output, result in zip(outputs, results, strict=True):
                 output[block] = result
-            return len(verified) - np.count_nonzero(verified)
+            return len(verified) - int(verified.sum())
 
         failures = sum(map_blocks(fill, self.n_rows, job.block_size, n_jobs))
         if failures:

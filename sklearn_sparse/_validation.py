@@ -62,7 +62,7 @@ def read_rows(estimator: Any, X: Any, reset: bool = False, learning: bool = Fals
             raise ValueError(f"X must be a non-empty 2D array of real numbers, got {X!r}.")
         return DaskRows(validate_data(estimator, X, reset=reset, skip_check_array=True), learning)
     if np.ma.isMaskedArray(X):
-        X = X.astype(np.float32 if X.dtype == np.float32 else float).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float32 if X.dtype == np.float32 else float), np.nan)
     if getattr(X, "shape", ())[:1] == (0,):
         raise ValueError(f"X must have at least 1 row, got 0 sample(s) (shape={X.shape}).")
     # Arrays of numbers keep their dtype, since converting would copy a memory map.

@@ -62,22 +62,26 @@ class Rows(NamedTuple):
 
 class _Work(NamedTuple):
     # By place in the support, and zero beyond its size.
-    members: Array
+    members: Array  # which atom
     values: Array
     signs: Array
-    slopes: Array
-    inverse: Array
-    overlaps: Array
-    direction: Array
+    slopes: Array  # the φ' that the values answer to
+    inverse: Array  # of the support's Gram block
+    overlaps: Array  # what `inverse` is about to be applied to
+    direction: Array  # and the result
     column: Array
     # By atom.
-    current: Array
-    limits: Array
-    known: Array
-    # By feature, and by lane.
+    current: Array  # c
+    limits: Array  # the thresholds, but infinite on the support
+    known: Array  # whether the row of a masked Gram matrix is filled in
+    # By feature.
     masked: Array
+    # By lane of a register: the worst excess of |c| over its limit, and the register it was in.
     excesses: Array
     offenders: Array
+
+
+_BY_PLACE = ("values", "signs", "slopes", "overlaps", "direction", "column")
 
 
 def solve(
@@ -87,12 +91,12 @@ def solve(
     n_atoms, n_features = shape
     capacity = min(shape)
     work = _Work(
-        np.zeros(capacity + 1, np.uintp),
-        *(padded(capacity) for _ in range(3)),
-        padded(capacity, capacity + _SKEW),
-        *(padded(capacity) for _ in range(3)),
-        *(padded(n_atoms) for _ in range(3)),
-        *(padded(length) for length in (n_features, 1, 1)),
+        members=np.zeros(capacity + 1, np.uintp),
+        inverse=padded(capacity, capacity + _SKEW),
+        masked=padded(n_features),
+        **{name: padded(capacity) for name in _BY_PLACE},
+        **{name: padded(n_atoms) for name in ("current", "limits", "known")},
+        **{name: padded(1) for name in ("excesses", "offenders")},
     )
     if len(rows.observed):  # each row fills in the part of its own Gram matrix that it needs
         dictionary = dictionary._replace(gram=np.empty_like(dictionary.gram))
@@ -150,7 +154,7 @@ def _solve_row(
 
         for turn in range(lanes(start)):
             lane = _best_lane(work.excesses)
-            promised, j = work.excesses[lane], np.uintp(work.offenders[lane] + lane)
+            promised, j = work.excesses[lane], int(work.offenders[lane]) + lane
             if not promised > tolerance:
                 break
             work.excesses[lane] = 0

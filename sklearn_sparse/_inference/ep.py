@@ -121,35 +121,31 @@ class Propagator:
 
     def gradient(self, rows: Array, neighbours: Neighbours) -> Gradient:
         """A row on which EP fails adds nothing within the atoms' span."""
-        sigma, parts = self.model.sigma, []
-        for index, seen, frame in self._groups(rows):
-            inside, alphas = _split(rows[index][:, seen] / sigma, frame)
-            atoms = np.zeros_like(self.model.atoms)
-            pull = push = shape = 0.0
-            trace = float(len(index) * (seen.sum() - frame.rank))
-            if frame.rank:
-                out = self._run(frame, inside, True)
-                shrinkage = out.shrinkage[: frame.rank, : len(frame.visible)].T
-                alphas += out.alphas @ frame.axes.T
-                atoms[np.ix_(frame.visible, seen)] = out.means.T @ alphas - shrinkage @ frame.axes.T
-                pull = np.vdot(out.means @ frame.by_atom, out.alphas)
-                push, trace = np.vdot(shrinkage, frame.by_atom), trace + out.traces.sum()
-                if neighbours:
-                    kept = out.status != FAILED
-                    cavities = out.cavity_means[kept], out.cavity_variances[kept]
-                    low, high = (
-                        tilt_cavities(site_prior(d, sigma), *cavities)[1] for d in neighbours
-                    )
-                    shape = high - low
-            parts = [
-                add_up(
-                    [
-                        *parts,
-                        Gradient(len(index), atoms, pull, push, np.sum(alphas**2), trace, shape),
-                    ]
-                )
-            ]
-        return parts[0]
+        return add_up(
+            self._group_gradient(rows[index][:, seen], seen, frame, neighbours)
+            for index, seen, frame in self._groups(rows)
+        )
+
+    def _group_gradient(
+        self, rows: Array, seen: Array, frame: _Frame, neighbours: Neighbours
+    ) -> Gradient:
+        sigma, atoms = self.model.sigma, np.zeros_like(self.model.atoms)
+        inside, alphas = _split(rows / sigma, frame)
+        pull = push = shape = 0.0
+        trace = float(len(rows) * (seen.sum() - frame.rank))
+        if frame.rank:
+            out = self._run(frame, inside, True)
+            shrinkage = out.shrinkage[: frame.rank, : len(frame.visible)].T
+            alphas += out.alphas @ frame.axes.T
+            atoms[np.ix_(frame.visible, seen)] = out.means.T @ alphas - shrinkage @ frame.axes.T
+            pull = np.vdot(out.means @ frame.by_atom, out.alphas)
+            push, trace = np.vdot(shrinkage, frame.by_atom), trace + out.traces.sum()
+            if neighbours:
+                kept = out.status != FAILED
+                cavities = out.cavity_means[kept], out.cavity_variances[kept]
+                low, high = (tilt_cavities(site_prior(d, sigma), *cavities)[1] for d in neighbours)
+                shape = high - low
+        return Gradient(len(rows), atoms, pull, push, np.sum(alphas**2), trace, shape)
 
     def _run(self, frame: _Frame, rows: Array, for_gradient: bool) -> Results:
         """Use float32 matrices where they pay, and float64 for the rows that prove to need it."""
@@ -178,13 +174,15 @@ class Propagator:
         )
         extra = count * for_gradient
         out = Results(
-            np.empty(count, np.int8),
-            np.empty(count),
-            *np.zeros((2, count, n_atoms)),
-            *np.ones((2, extra, n_atoms)),
-            np.zeros((extra, rank)),
-            np.zeros(extra),
-            np.zeros((rank * for_gradient, basis.by_feature.shape[1])),
+            status=np.empty(count, np.int8),
+            log_likelihood=np.empty(count),
+            means=np.zeros((count, n_atoms)),
+            variances=np.zeros((count, n_atoms)),
+            cavity_means=np.empty((extra, n_atoms)),
+            cavity_variances=np.empty((extra, n_atoms)),
+            alphas=np.zeros((extra, rank)),
+            traces=np.zeros(extra),
+            shrinkage=np.zeros((rank * for_gradient, basis.by_feature.shape[1])),
         )
         density = self.model.density
         width = density.width / self.model.sigma

@@ -216,7 +216,7 @@ def _project(matrix: Array, work: Work) -> None:
 
 @step
 def _factorise(basis: Basis, row: Array, limit: float, work: Work) -> float:
-    """Set ``L⁻¹``, ``W``, ``q`` and ``L⁻¹ x``. Return ``log det C``, or NaN if precision is short."""
+    """Set ``L⁻¹``, ``W``, ``q`` and ``L⁻¹ x``. Return ``log det C``, or NaN on failure."""
     for j in range(len(work.site_variances)):
         if not work.site_variances[j] * basis.squared_norms[j] <= limit:
             return math.nan
@@ -311,7 +311,7 @@ def _log_likelihood(rank: int, log_det: float, work: Work, tilted: Tilted) -> fl
 
 @step
 def _record_gradient(i: int, work: Work, tilted: Tilted, out: Results) -> None:
-    """The parts of ``∂ log P / ∂B = α aᵀ − C⁻¹ B diag(v)`` and ``∂ log P / ∂ log σ = |α|² − tr C⁻¹``."""
+    """The parts of the slopes: ``α aᵀ − C⁻¹ B diag(v)`` in B, and ``|α|² − tr C⁻¹`` in log σ."""
     for j in range(len(tilted.mean)):
         out.cavity_means[i, j] = tilted.cavity_mean[j]
         out.cavity_variances[i, j] = tilted.cavity_variance[j]

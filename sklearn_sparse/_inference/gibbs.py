@@ -9,6 +9,7 @@ Chains start near the MAP code and last a few sweeps, so nothing is kept between
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +43,8 @@ class Sampler:
         pulls = ((data - codes @ model.atoms) * observed) @ model.atoms.T
         variances = draw_variances(self.prior, codes + spreads * pulls, spreads, rng)
         system = _System(model.atoms, observed, variances)
-        atoms, dtype = system.atoms, system.atoms.dtype
+        atoms: Array = system.atoms
+        dtype: Any = atoms.dtype
         data, parts = data.astype(dtype), []
         for sweep in range(self.burn_in + self.draws):
             if sweep:
@@ -63,11 +65,13 @@ class Sampler:
                 shape = high - low
             parts.append(
                 Gradient(
-                    len(rows),
-                    (variances * real).T @ alpha - (variances * imagined).T @ u,
-                    *(float(np.sum(variances * pull**2)) for pull in (real, imagined)),
-                    *(float(np.sum(solution**2)) for solution in (alpha, u)),
-                    shape,
+                    n_rows=len(rows),
+                    atoms=(variances * real).T @ alpha - (variances * imagined).T @ u,
+                    prior_pull=float(np.sum(variances * real**2)),
+                    prior_push=float(np.sum(variances * imagined**2)),
+                    noise_pull=float(np.sum(alpha**2)),
+                    noise_push=float(np.sum(u**2)),
+                    shape=shape,
                 )
             )
         return add_up(parts)

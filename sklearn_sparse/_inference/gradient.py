@@ -15,7 +15,7 @@ class Gradient(NamedTuple):
     Their ratio, which is 1 at the optimum, gives a step that needs no learning rate.
     """
 
-    count: int
+    n_rows: int
     atoms: Array
     prior_pull: float  # for stretching the prior
     prior_push: float

@@ -57,11 +57,8 @@ def refine(
     norms[:, : codes.shape[1]] = rows.squared_norms
     rows = Rows(padded_copy(rows.data), padded_copy(rows.observed), norms)
     work = _Work(*(padded(n_atoms) for _ in range(6)))
-    search = _Search(
-        rough,
-        *(padded(n_atoms, dtype=rough.dtype) for _ in range(6)),
-        padded(n_features, dtype=rough.dtype),
-    )
+    lengths = [n_atoms] * 6 + [n_features]
+    search = _Search(rough, *(padded(length, dtype=rough.dtype) for length in lengths))
     _refine_rows(by_feature, rows, table, positive, work, search, codes)
 
 
@@ -129,7 +126,7 @@ def _try(
 def _linearise(
     norms: Array, kink: float, positive: bool, work: _Work, search: _Search
 ) -> tuple[float, float]:
-    """Set up Newton's equations, scaled by the gradient's size. Return that, and the pulls' size."""
+    """Set up Newton's equations, scaled by the gradient's size. Return that and the pulls'."""
     zero, one = splat(norms, 0), splat(norms, 1)
     minus, sticky = splat(norms, 1 if positive else -1), splat(norms, positive or kink > 0)
     for j in range(0, len(norms), lanes(norms)):

@@ -102,7 +102,7 @@ def _find_peaks(prior: SitePrior, centres: Array, spreads: Array, peaks: Array) 
 
 @step
 def _tilt_mixture(prior: SitePrior, tilted: Tilted) -> None:
-    """A component of variance v has weight ``w N(μ | 0, v + τ)`` and shrinks μ by ``v / (v + τ)``."""
+    """A component has weight ``w N(μ | 0, v + τ)``, and shrinks μ by ``v / (v + τ)``."""
     centres, spreads, means, variances, masses, peaks = tilted
     _find_peaks(prior, centres, spreads, peaks)
     lowest = 0.0

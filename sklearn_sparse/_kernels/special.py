@@ -16,7 +16,7 @@ _BEND = 4.0
 
 
 def _second_remainder(z: float) -> float:
-    """``K₂`` in the continued fraction of Mills's ratio: ``R = 1 / (z + K₁)``, ``Kᵢ = i / (z + Kᵢ₊₁)``."""
+    """``K₂``, where Mills's ratio is ``1 / (z + K₁)`` and ``Kᵢ = i / (z + Kᵢ₊₁)``."""
     if z < 2:
         return 1 / (1 / (math.sqrt(math.pi / 2) * erfcx(z / math.sqrt(2))) - z) - z
     remainder = 0.0
@@ -27,12 +27,9 @@ def _second_remainder(z: float) -> float:
 
 def _fit_remainder() -> tuple[float, ...]:
     """``(z + 4) K₂(z)`` as a polynomial in ``(z − 4) / (z + 4)``, good to 1e-12 for all z ≥ 0."""
-
-    def target(y: np.ndarray) -> list[float]:
-        return [(z + _BEND) * _second_remainder(z) for z in _BEND * (1 + y) / (1 - y)]
-
-    series = np.polynomial.chebyshev.chebinterpolate(lambda y: np.array(target(y)), 19)
-    return tuple(float(term) for term in np.polynomial.chebyshev.cheb2poly(series)[::-1])
+    y = np.cos(np.pi * (np.arange(20) + 0.5) / 20)  # Chebyshev's nodes
+    values = [(z + _BEND) * _second_remainder(z) for z in _BEND * (1 + y) / (1 - y)]
+    return tuple(float(term) for term in np.linalg.solve(np.vander(y), values))
 
 
 def _polynomial(terms: tuple[float, ...]) -> Any:

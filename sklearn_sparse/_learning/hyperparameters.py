@@ -52,7 +52,7 @@ def slopes(plan: Plan, batch: Gradient) -> Array:
     noise, width = batch.noise_pull - batch.noise_push, batch.prior_pull - batch.prior_push
     shape = batch.shape / (2 * _SHAPE_STEP)
     return (
-        np.array([noise * (plan.sigma == "learn"), width * plan.learns_width, shape]) / batch.count
+        np.array([noise * (plan.sigma == "learn"), width * plan.learns_width, shape]) / batch.n_rows
     )
 
 
@@ -86,9 +86,9 @@ def update(state: State, plan: Plan, batch: Gradient, level: int, pair: Neighbou
     if plan.sigma == "learn":
         sigma = max(sigma * _factor(batch.noise_pull, batch.noise_push, rate), NOISE_FLOOR * spread)
     if pair:
-        slope = batch.shape / batch.count
+        slope = batch.shape / batch.n_rows
         averages["shape"] = np.asarray(0.8 * averages.get("shape", slope**2) + 0.2 * slope**2)
-        step = rate * slope / (np.sqrt(averages["shape"]) + 1e-12)
+        step = rate * slope / (float(averages["shape"]) ** 0.5 + 1e-12)
         density = _reshaped(density, plan, _shape_change(density, plan, pair, step))
     if plan.learns_width:
         density = density.stretched(_factor(batch.prior_pull, batch.prior_push, rate))

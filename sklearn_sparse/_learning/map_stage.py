@@ -28,7 +28,7 @@ _OVERSHOOT = 1.5  # of each atom's move; below 2 it still descends
 class Statistics(NamedTuple):
     """Sums over rows."""
 
-    count: int
+    n_rows: int
     code_products: Array  # Sᵀ S
     gradient: Array  # Sᵀ (X − S B), with missing entries left out
     residual_power: float
@@ -87,13 +87,13 @@ def gradient_in_nats(batch: Statistics) -> Array:
 def update(state: State, plan: Plan, batch: Statistics, level: int) -> State:
     """Fold a batch into the running statistics, and refit each atom in turn."""
     old = state.averages
-    rate = _RATES[level] * min(batch.count / (_ROWS_PER_ATOM * plan.n_atoms), 0.5)
+    rate = _RATES[level] * min(batch.n_rows / (_ROWS_PER_ATOM * plan.n_atoms), 0.5)
     # The first batches are coded with poor atoms, and are forgotten faster.
     rate = max(rate, 3 / (3 + state.step)) if "gradient" in old else 1.0
     # The gradient is kept at the current atoms, so a move of the atoms has to update it.
     products, gradient = batch.code_products, batch.gradient
     for name, new in (("code_products", products), ("gradient", gradient)):
-        new *= rate / batch.count
+        new *= rate / batch.n_rows
         new += (1 - rate) * old.get(name, 0.0)
     atoms, moves = state.atoms.copy(), padded(*state.atoms.shape)
     _descend(products, gradient, plan.positive_dict, atoms, moves, padded(atoms.shape[1]))

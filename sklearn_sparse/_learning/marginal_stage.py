@@ -57,7 +57,7 @@ def update(state: State, plan: Plan, batch: Gradient, level: int) -> State:
     The curvature in an atom is close to the inverse of the model's covariance. Multiplying by
     that covariance whitens the problem, so that strong and weak directions learn together.
     """
-    atoms, slope = state.atoms, batch.atoms / batch.count
+    atoms, slope = state.atoms, batch.atoms / batch.n_rows
     metric = _metric(state, plan)
     bent, normal = slope @ metric, atoms @ metric
     if plan.positive_dict:  # entries that are held at zero take no part

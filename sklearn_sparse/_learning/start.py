@@ -63,9 +63,8 @@ def first_state(plan: Plan, moments: Moments, rows: Array, given: Array | None, 
 
 def resume(state: State, plan: Plan) -> State:
     """Keep what was learned, and take from `plan` whatever it fixes."""
-    sigma = {"learn": state.sigma, "scale": NOISE_SHARE * state.moments.spread}.get(
-        plan.sigma, plan.sigma
-    )
+    sigma = NOISE_SHARE * state.moments.spread if isinstance(plan.sigma, str) else plan.sigma
+    sigma = state.sigma if plan.sigma == "learn" else sigma
     prior = (
         with_scale(plan.prior, getattr(state.prior, "scale", 1.0))
         if plan.learns_scale
@@ -123,7 +122,8 @@ def _beta_for_width(density: Density, goal: float) -> float:
 
     def too_wide(log_excess: float) -> float:
         try:
-            return np.log(replace(density, beta=beta(log_excess)).exceeded_with(TAIL) / goal)
+            width = replace(density, beta=beta(log_excess)).exceeded_with(TAIL)
+            return float(np.log(width / goal))
         except ValueError:  # too small a beta to have a normaliser
             return 1e3
 

@@ -63,7 +63,7 @@ def step(
         if state.stage == "marginal" and plan.fit_dict:
             new = marginal_stage.update(new, plan, gradient, level)
             position.append(state.atoms.ravel())
-            slope.append(_along_sphere(gradient.atoms / gradient.count, state.atoms))
+            slope.append(_along_sphere(gradient.atoms / gradient.n_rows, state.atoms))
         if tunes:
             new = hyperparameters.update(new, plan, gradient, level, pair)
             tuning_slopes = pause * hyperparameters.slopes(plan, gradient)

@@ -181,7 +181,7 @@ class Density:
         expected = (self.cost(s + h) - self.cost(s - h)) / (2 * h)
         if not np.allclose(self.force(s), expected, rtol=1e-3, atol=1e-4 * np.abs(expected).max()):
             raise ValueError(
-                f"The derivative of prior={prior!r} disagrees with finite differences of its energy."
+                f"The derivative of prior={prior!r} disagrees with finite differences of S."
             )
         self._integral  # noqa: B018  (raises if there is no normaliser)
 

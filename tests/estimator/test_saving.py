@@ -66,7 +66,7 @@ def test_a_newer_format_is_refused(monkeypatch):
 
 @pytest.mark.parametrize("version", range(1, _saving.FORMAT_VERSION + 1))
 def test_every_released_format_loads_whole(version):
-    """Each fixture holds models in every stage, rows, and the results of the release that saved it."""
+    """A fixture holds a model in each stage, with rows and the results that they gave then."""
     for model, rows, codes, scores in pickle.loads(
         (SAVED / f"format_{version}.pickle").read_bytes()
     ):

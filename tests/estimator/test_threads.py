@@ -75,7 +75,8 @@ tempfile.TemporaryFile = refuse  # how numba tries a folder; root may write to a
 from sklearn_sparse import SparseCodingLearner
 from sklearn_sparse._inference.active_set import _solve_rows
 assert _solve_rows.stats.cache_path is None
-model = SparseCodingLearner(beta=1, sigma=1, dict_init=[[2.0]], fit_dict=False, fit_method="map", center=False)
+model = SparseCodingLearner(beta=1, sigma=1, dict_init=[[2.0]], fit_dict=False)
+model.set_params(fit_method="map", center=False)
 print(model.fit_transform([[4.0]])[0, 0])
 """
 

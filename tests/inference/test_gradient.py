@@ -63,7 +63,7 @@ def test_the_gibbs_gradient_matches_finite_differences_on_average(shape, holes):
     expected = differences(by_quadrature, model, X)
     sampler = Sampler(model, burn_in=10, draws=30)
     gradient = sampler.gradient(np.tile(X, (500, 1)), None, np.random.default_rng(0))
-    found = flattened(gradient) * len(X) / gradient.count
+    found = flattened(gradient) * len(X) / gradient.n_rows
     np.testing.assert_allclose(found, expected, atol=0.04 * np.abs(expected).max())
 
 
@@ -74,4 +74,4 @@ def test_both_engines_match_finite_differences_in_the_shape():
     expected = np.diff([by_quadrature(replace(model, density=each), X) for each in pair])[0]
     assert ep.Propagator(model, EXACT).gradient(X, pair).shape == pytest.approx(expected, rel=0.03)
     drawn = Sampler(model, 10, 30).gradient(np.tile(X, (300, 1)), pair, np.random.default_rng(0))
-    assert drawn.shape * len(X) / drawn.count == pytest.approx(expected, rel=0.05)
+    assert drawn.shape * len(X) / drawn.n_rows == pytest.approx(expected, rel=0.05)

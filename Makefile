@@ -1,0 +1,23 @@
+# Each target makes its own virtual environment, and remakes it when pyproject.toml changes.
+PYTHON ?= python3
+BENCHMARKS ?= speed
+
+.PHONY: demo test benchmark
+.PRECIOUS: .venv-%/installed
+
+demo: .venv-examples/installed
+	.venv-examples/bin/python examples/demo.py
+
+test: .venv-test/installed
+	.venv-test/bin/ruff check .
+	.venv-test/bin/ruff format --check .
+	.venv-test/bin/mypy
+	.venv-test/bin/pytest
+
+benchmark: .venv-benchmark/installed
+	.venv-benchmark/bin/python -m benchmarks $(BENCHMARKS) $(if $(DATA),--data $(DATA))
+
+.venv-%/installed: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-$*
+	.venv-$*/bin/python -m pip install --quiet --editable ".[$*]"
+	touch $@

@@ -1,0 +1,59 @@
+"""The examples run, at a small size, and so does the code in the docstrings and the docs."""
+
+import doctest
+import inspect
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import sklearn_sparse
+from sklearn_sparse import SparseCodingLearner, ais_log_likelihood, plot, priors
+
+ROOT = Path(__file__).parents[1]
+PUBLIC = [SparseCodingLearner, ais_log_likelihood]
+PUBLIC += [getattr(module, name) for module in (priors, plot) for name in module.__all__]
+# The arguments that make each example small, and something that it must then print.
+EXAMPLES = {
+    "choose": ({"n_rows": 1200}, "Searched: {'beta': 1, 'sigma': 0.3}"),
+    "classify": ({"n_atoms": 16}, "Accuracy on codes:  0.9"),
+    "demo": ({"n_atoms": 16, "betas": [0.5], "sigmas": [0.1, 2]}, "'sigma': 2}"),
+    "edges": ({"n_patches": 300, "side": 5, "n_atoms": 16}, "output/edges.png"),
+    "own_prior": ({"n_rows": 600}, "Hyperbolic"),
+    "restore": ({"size": 32, "side": 4}, "filled: "),
+    "stream": ({"n_rows": 2000}, "of the codes are not zero"),
+}
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
+def test_the_example_runs(path, tmp_path, monkeypatch, capsys):
+    arguments, expected = EXAMPLES[path.stem]
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(path))["main"](**arguments)
+    printed = capsys.readouterr().out
+    assert expected in printed
+    assert all(Path(name).stat().st_size for name in re.findall(r"output/\S+", printed))
+
+
+@pytest.mark.parametrize("item", PUBLIC, ids=lambda item: item.__name__)
+def test_the_docstring_has_an_example_that_runs(item):
+    test = doctest.DocTestParser().get_doctest(item.__doc__, {}, item.__name__, None, 0)
+    assert test.examples
+    assert doctest.DocTestRunner().run(test).failed == 0
+
+
+def test_every_parameter_is_in_the_docstring_and_the_manual():
+    manual = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    for name in inspect.signature(SparseCodingLearner).parameters:
+        assert f"{name} : " in sklearn_sparse.SparseCodingLearner.__doc__
+        assert f"`{name}`" in manual
+
+
+@pytest.mark.parametrize(
+    "path", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name
+)
+def test_the_page_has_working_code_and_links(path):
+    text = path.read_text(encoding="utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
+    assert all((path.parent / link).exists() for link in re.findall(r"\]\((?!http)([^)#]+)", text))
