@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
@@ -11,14 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
-from . import _jobs, _saving, _validation
+from . import _jobs, _saving, _validation, _warnings
 from ._checks import check_count
-from ._inference.map_codes import Encoder
 from ._learning import trainer
 from ._learning.state import Plan, State
 from ._model import Array, Model
@@ -66,7 +63,7 @@ class SparseCodingLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     dict_init : array-like of shape (n_components, n_features), default=None
         The atoms to start from. None starts from rows of the data.
     fit_dict : bool, default=True
-        False keeps `dict_init` exactly as given, norms included.
+        False keeps `dict_init` as given, norms included, in the precision of ``X``.
     max_iter : int, default=3000
         The most minibatch steps that one call of `fit` takes, both stages together.
     batch_size : int, default=256
@@ -211,7 +208,8 @@ class SparseCodingLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         with self._restored_on_error(), serial_blas():
             data, plan, atoms = self._read(X, previous)
             state = trainer.begin(plan, data, atoms, draw_seed(self.random_state), previous)
-            _validation.check_columns(state.moments, getattr(self, "feature_names_in_", None))
+            if columns := _validation.empty_columns(self, state.moments):
+                raise ValueError(f"X has nothing observed in column(s) {columns}. Drop them.")
             self._check_model(state, plan)
             monitor, stopped = trainer.monitor_rows(state, plan, data), False
             with tqdm(desc="fit", unit=" steps", disable=not self.verbose) as bar:
@@ -223,23 +221,9 @@ class SparseCodingLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
                         break
             self._publish(state, plan, data.dtype)
             self.loss_curve_.append(trainer.loss(state, plan, monitor))
-            rows = np.nan_to_num(monitor - state.mean(plan))
-            is_silent = (
-                rows.any() and not Encoder(state.model(plan))(monitor - state.mean(plan))[0].any()
-            )
-        if is_silent and self.transform_method == "map":
-            warnings.warn(
-                f"Every code of a sample of the rows is zero at beta={self.beta_:.4g} and "
-                f"sigma={self.sigma_:.4g}. Lower beta or sigma.",
-                UserWarning,
-                stacklevel=2,
-            )
-        elif not (self.converged_ or stopped):
-            warnings.warn(
-                f"fit stopped at max_iter={self.max_iter} before it converged. Raise max_iter.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+            silent = self.transform_method == "map" and _warnings.zero_codes(state, plan, monitor)
+        is_cut_short = not (state.converged or stopped)
+        _warnings.give(silent or (_warnings.unconverged(self.max_iter) if is_cut_short else None))
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> SparseCodingLearner:
@@ -269,6 +253,11 @@ class SparseCodingLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
                 if number == 0:
                     self._check_model(state, plan)
                 self._publish(state, plan, dtype)
+            if state.step > (previous.step if previous else 0):
+                warning = _warnings.unseen_columns(_validation.empty_columns(self, state.moments))
+                if not warning and self.transform_method == "map" and data.n_rows >= 64:
+                    warning = _warnings.zero_codes(state, plan, data.take(slice(64)))
+                _warnings.give(warning)
         return self
 
     def transform(self, X: Any) -> Any:

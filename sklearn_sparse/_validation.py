@@ -81,11 +81,10 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
     return weights
 
 
-def check_columns(moments: Moments, names: Array | None) -> None:
-    empty = np.flatnonzero(moments.counts == 0)
-    if len(empty):
-        listed = (empty if names is None else names[empty])[:10].tolist()
-        raise ValueError(f"X has nothing observed in column(s) {listed}: all is NaN. Drop them.")
+def empty_columns(estimator: Any, moments: Moments) -> list[int | str]:
+    """The first few columns in which nothing has been observed, by name if they have names."""
+    labels = getattr(estimator, "feature_names_in_", np.arange(len(moments.counts)))
+    return labels[moments.counts == 0][:10].tolist()
 
 
 def check_outputs(estimator: Any) -> None:

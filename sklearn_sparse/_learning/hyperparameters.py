@@ -50,6 +50,9 @@ def position(state: State, plan: Plan) -> Array:
 def slopes(plan: Plan, batch: Gradient) -> Array:
     """The log-likelihood's derivatives per row, and zero for what is not being learned."""
     noise, width = batch.noise_pull - batch.noise_push, batch.prior_pull - batch.prior_push
+    if 0 < batch.prior_push < batch.n_rows and width > 0:
+        # A prior far too narrow has next to no slope, and must not pass for converged.
+        width *= batch.n_rows / batch.prior_push
     shape = batch.shape / (2 * _SHAPE_STEP)
     return (
         np.array([noise * (plan.sigma == "learn"), width * plan.learns_width, shape]) / batch.n_rows
@@ -75,8 +78,11 @@ def _shape_change(
 
 def _strays(density: Density, before: Density, spread: float) -> bool:
     """Whether a move takes the prior's width further out of range, as constant data would."""
-    new, old = (_size(each) / spread for each in (density, before))
-    return new < min(_WIDTH_RANGE[0], old) or new > max(_WIDTH_RANGE[1], old)
+    measures = (_size,) if density.prior.degree else (_size, lambda each: each.width)
+    pairs = [(measure(density) / spread, measure(before) / spread) for measure in measures]
+    return any(
+        not min(_WIDTH_RANGE[0], old) <= new <= max(_WIDTH_RANGE[1], old) for new, old in pairs
+    )
 
 
 def update(state: State, plan: Plan, batch: Gradient, level: int, pair: Neighbours) -> State:

@@ -55,8 +55,8 @@ def review(state: State, plan: Plan) -> State:
     sampling_error = parameters / (2 * min(state.moments.n_rows, _MOST_ROWS))
     gain, small = np.mean(state.window_gains), plan.tol * sampling_error
     state = replace(state, window_gains=(), converged=False)
-    if gain > small:
-        return state
+    if gain > small:  # a large gain, as when a stream changes, brings back a higher rate
+        return replace(state, level=max(state.level - bool(gain > max(100 * small, 1)), 0))
     jitters = state.stage == "marginal" and plan.fit_dict and gain < -_JITTER * small
     if state.level + 1 < (_MOST_LEVELS if jitters else LEVELS[state.stage]):
         return replace(state, level=state.level + 1)

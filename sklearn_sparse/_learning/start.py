@@ -1,12 +1,13 @@
 """Where learning starts, and how it takes up again under changed parameters."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
 
 from .._model import Array, Model
-from ..priors import Laplace
+from ..priors import Laplace, Prior
 from ..priors._density import Density, with_scale
 from .moments import Moments
 from .state import NOISE_SHARE, Plan, State
@@ -61,8 +62,10 @@ def first_state(plan: Plan, moments: Moments, rows: Array, given: Array | None, 
     return State(seed, moments, atoms, density.prior, density.beta, sigma, stage, reach, bulk)
 
 
-def resume(state: State, plan: Plan) -> State:
+def resume(state: State, plan: Plan, given: Array | None) -> State:
     """Keep what was learned, and take from `plan` whatever it fixes."""
+    if given is not None and not plan.fit_dict:
+        state = replace(state, atoms=given)
     sigma = NOISE_SHARE * state.moments.spread if isinstance(plan.sigma, str) else plan.sigma
     sigma = state.sigma if plan.sigma == "learn" else sigma
     prior = (
@@ -70,7 +73,7 @@ def resume(state: State, plan: Plan) -> State:
         if plan.learns_scale
         else plan.prior
     )
-    if type(prior) is type(state.prior) and prior.degree == state.prior.degree:
+    if _shape_of(prior) == _shape_of(state.prior):
         density = Density(prior, state.beta if plan.beta == "learn" else float(plan.beta))
     else:
         density = _first_density(plan, _code_size(plan, state.moments, state.atoms, sigma))
@@ -79,7 +82,13 @@ def resume(state: State, plan: Plan) -> State:
         state = replace(state, atoms=unit_atoms(np.abs(state.atoms), True, state.rng(0)))
     if state.stage == plan.final_stage or (state.stage == "warm-up" and plan.fit_dict):
         return state
+    if plan.fit_dict:  # fit_method has changed, and with it what the loss means
+        state = replace(state, losses=(np.nan,) * len(state.losses))
     return enter(state, plan.final_stage)
+
+
+def _shape_of(prior: Prior) -> tuple[type, dict[str, Any]]:
+    return type(prior), {**prior.get_params(), "scale": None}
 
 
 def enter(state: State, stage: str) -> State:
@@ -112,7 +121,10 @@ def _first_density(plan: Plan, code_size: float) -> Density:
         density = replace(density, beta=_beta_for_width(density, goal))
     density.check()
     if plan.learns_width:
-        density = density.stretched(goal / float(density.exceeded_with(TAIL)))
+        factor = goal / float(density.exceeded_with(TAIL))
+        if plan.learns_scale:  # the heaviest tails would match only with a peak of no width
+            factor = max(factor, 1e-2 * code_size / density.width)
+        density = density.stretched(factor)
     return density
 
 

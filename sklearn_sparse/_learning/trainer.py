@@ -107,7 +107,7 @@ def begin(plan: Plan, data: Rows, given: Array | None, seed: int, previous: Stat
         )
         state = first_state(plan, moments, rows, given, seed)
     else:
-        state = resume(replace(previous, moments=moments, waiting=np.zeros((0, 0))), plan)
+        state = resume(replace(previous, moments=moments, waiting=np.zeros((0, 0))), plan, given)
         if state.converged:  # the data or the parameters may have changed since
             state = replace(state, level=min(state.level, 1))
     return replace(state, converged=_is_finished(plan))
@@ -135,24 +135,16 @@ def stream(
     """
     start = 0
     while start < data.n_rows:
-        is_new = state is None or state.step == 0
-        waiting = (
-            state.waiting
-            if state is not None and len(state.waiting)
-            else np.zeros((0, data.n_features))
-        )
+        waiting = np.zeros((0, 0)) if state is None else state.waiting
         stop = start + max(plan.batch_size - len(waiting), 0)
-        rows = np.vstack([waiting, data.take(slice(start, stop))])
-        start = stop
-        is_full = len(rows) >= plan.batch_size
-        if state is None or is_new:  # until the first step, start afresh from all the rows so far
-            state = first_state(
-                plan, Moments.of(rows), rows, given, seed if state is None else state.seed
-            )
-        elif is_full:
-            state = resume(replace(state, moments=state.moments.merge(Moments.of(rows))), plan)
+        rows = np.vstack([waiting.reshape(-1, data.n_features), data.take(slice(start, stop))])
+        start, is_full = stop, len(rows) >= plan.batch_size
+        # Until the first step, start afresh from all the rows so far.
+        if state is None or (state.step == 0 and state.moments.n_rows == len(waiting)):
+            state = first_state(plan, Moments.of(rows), rows, given, seed)
         else:
-            state = resume(state, plan)
+            moments = state.moments.merge(Moments.of(rows)) if is_full else state.moments
+            state = resume(replace(state, moments=moments), plan, given)
         state = replace(state, waiting=rows[:0] if is_full else rows)
         if is_full and _is_finished(plan):
             state = replace(state, step=state.step + 1, converged=True)

@@ -177,9 +177,12 @@ class Density:
         if not np.all(np.diff(cost, prepend=0) >= -1e-12):
             raise ValueError(f"The energy of prior={prior!r} must not fall as |s| grows.")
         s = np.concatenate([s, -s])
-        h = 1e-6 * s
+        h = 1e-5 * s
         expected = (self.cost(s + h) - self.cost(s - h)) / (2 * h)
-        if not np.allclose(self.force(s), expected, rtol=1e-3, atol=1e-4 * np.abs(expected).max()):
+        with np.errstate(over="ignore"):
+            rounding = 1e-15 * self.beta * (1 + np.abs(prior.energy(s))) / np.abs(h)
+        allowed = 1e-3 * np.abs(expected) + 1e-4 * np.abs(expected).max() + rounding
+        if not np.all(np.abs(self.force(s) - expected) <= allowed):
             raise ValueError(
                 f"The derivative of prior={prior!r} disagrees with finite differences of S."
             )

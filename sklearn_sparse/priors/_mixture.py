@@ -18,6 +18,7 @@ _WORST_ERROR = 2e-2  # beyond this, the density is no mixture of Gaussians
 _SPACINGS = (1.2, 0.85, 0.6, 0.3, 0.15, 0.05)  # between the logarithms of neighbouring variances
 _MAX_VARIANCES = 160
 _MAX_TANGENTS = 16
+_UNDER = 0.35  # in nats: the far tail aims low, so that its ripples do not flatter an outlier
 
 
 class Mixture(NamedTuple):
@@ -47,10 +48,17 @@ def fit_mixture(
     touching = points / force(points)
     # Heavy tails draw on variances well above the last of those. Gaussian tails have none above.
     growth = np.log(touching[-1] / touching[-2]) / np.log(points[-1] / points[-2])
-    top, bottom = touching[-1] * np.exp(np.round(growth, 2) ** 2), touching.min() / 30
+    margin = np.round(growth, 2) ** 2
+    top, bottom = touching[-1] * np.exp(margin), touching.min() / 30
     if not 0 < bottom < top < np.inf:
         return None
-    target = log_density(points)
+    # Points further out count a little, or the widest Gaussians would overshoot there unseen.
+    last, further = points[-1], points[-1] * np.geomspace(1.1, 300, 40 if margin else 0)
+    with np.errstate(all="ignore"):
+        further = further[log_density(further) > log_density(points[-1:]) - 300]
+    target = np.append(log_density(points), log_density(further) - _UNDER)
+    points = np.append(points, further)
+    importance = np.append(importance, np.full(len(further), _GOOD_ERROR / 2))
     for spacing in _SPACINGS:
         count = min(int(np.log(top / bottom) / spacing) + 2, _MAX_VARIANCES)
         variances = top * np.exp(-spacing * np.arange(count))
@@ -65,13 +73,12 @@ def fit_mixture(
         return None
     used = shares > 1e-7
     variances, log_weights = variances[used], np.log(shares[used]) - peaks[used]
-    if (beyond := 1 - np.exp(log_weights).sum()) > _GOOD_ERROR:  # the mass of the heaviest tails
-        variances, log_weights = (
-            np.append(variances, 1e4 * top),
-            np.append(log_weights, np.log(beyond)),
-        )
+    # The heaviest tails have mass beyond the last point. It goes where no data can see it.
+    if (beyond := 1 - np.exp(log_weights).sum()) > _GOOD_ERROR:
+        variances = np.append(variances, 1e60 * top)
+        log_weights = np.append(log_weights, np.log(beyond))
     body = Mixture(variances, log_weights - logsumexp(log_weights))
-    return _with_far_tail(body, log_density, force, points[-1])
+    return _with_far_tail(body, log_density, force, last)
 
 
 def _with_far_tail(
@@ -84,18 +91,19 @@ def _with_far_tail(
 
     Without them an outlier would cost the square of its size under every prior.
     """
-    points = start * 1.3 ** np.arange(1, 80)
+    points = start * 1.3 ** np.arange(1, 180)
     with np.errstate(all="ignore"):
         target, touching = log_density(points), points / force(points)
+    usable = np.isfinite(target) & np.isfinite(touching) & (touching > 0)
     fitted = mixture.log_density(points)
     variances, log_weights = list(mixture.variances), list(mixture.log_weights)
     for _ in range(_MAX_TANGENTS):
-        short = (target - fitted > np.maximum(4, -0.1 * target)) & np.isfinite(touching)
+        short = (target - fitted > np.maximum(4, -0.1 * target)) & usable
         if not short.any():
             break
         i = np.argmax(short)
         shape = _log_normal(points, touching[i])
         variances.append(touching[i])
-        log_weights.append(target[i] - shape[i])
+        log_weights.append(target[i] - shape[i] - 2 * _UNDER)
         fitted = np.logaddexp(fitted, log_weights[-1] + shape)
     return Mixture(np.array(variances), np.array(log_weights))

@@ -8,7 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_sparse import SparseCodingLearner
 from sklearn_sparse._learning import marginal_stage
-from tests.helpers import matched_cosines, planted
+from sklearn_sparse.priors import CustomPrior
+from tests.helpers import hyperbola, matched_cosines, planted
 
 X, ATOMS = planted(2000, 10, 12, 0.1, density=0.2)
 
@@ -106,6 +107,37 @@ def test_warm_start_takes_up_changed_parameters(change):
     assert model.score(X) > learner(**change).fit(X).score(X) - 0.3
     assert model.beta_ == change.get("beta", model.beta_)
     assert (model.components_.min() >= 0) == ("positive_dict" in change)
+
+
+@pytest.mark.filterwarnings("ignore:Every code")
+@pytest.mark.parametrize(
+    "first", [{"sigma": 3}, {"beta": 1000}, {"prior": CustomPrior(hyperbola), "beta": 0.1}], ids=str
+)
+def test_warm_start_recovers_from_a_poor_first_fit(first):
+    last = learner(prior=CustomPrior(np.abs) if "prior" in first else "laplace")
+    model = learner(warm_start=True, **first).fit(X)
+    model.set_params(prior=last.prior, beta="learn", sigma="scale").fit(X)
+    assert model.beta_ == pytest.approx(last.fit(X).beta_, rel=0.15)
+
+
+def test_a_continued_fit_keeps_the_atoms_that_are_now_given():
+    model = learner(dict_init=ATOMS, fit_dict=False, warm_start=True).fit(X)
+    np.testing.assert_array_equal(
+        model.set_params(dict_init=-2 * ATOMS).fit(X).components_, -2 * ATOMS
+    )
+
+
+def test_a_stream_continues_a_fit_that_had_nothing_to_learn():
+    model = learner(dict_init=ATOMS, fit_dict=False, beta=2).fit(X + 5)
+    score = model.score(X + 5)
+    assert model.partial_fit(X[:1] + 5).partial_fit(X[1:2] + 5).score(X + 5) == score
+
+
+def test_a_stream_warns_of_an_unseen_column_and_of_zero_codes():
+    with pytest.warns(UserWarning, match=r"nothing observed in column\(s\) \[3\]"):
+        learner().partial_fit(np.where(np.arange(10) == 3, np.nan, X))
+    with pytest.warns(UserWarning, match="Every code"):
+        learner(beta=1000, sigma=10).partial_fit(X)
 
 
 def test_a_fit_cannot_continue_with_another_number_of_atoms():

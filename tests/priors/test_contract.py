@@ -6,7 +6,7 @@ from scipy import integrate, stats
 from sklearn.base import clone
 
 from sklearn_sparse._inference.tilted import site_prior, tilt_cavities
-from sklearn_sparse.priors import Cauchy, GeneralizedGaussian, Pareto
+from sklearn_sparse.priors import Cauchy, GeneralizedGaussian, LogCosh, Pareto
 from sklearn_sparse.priors._density import Density
 from tests.helpers import SHAPES, fixed
 
@@ -86,6 +86,14 @@ def test_the_map_code_in_one_dimension_is_the_global_minimum(density, sigma, nor
 
 def test_a_prior_survives_cloning(density):
     assert clone(density.prior).get_params() == density.prior.get_params()
+
+
+@pytest.mark.parametrize("shape", [Cauchy, Pareto, LogCosh])
+@pytest.mark.parametrize("excess", [0.01, 0.05, 0.5, 30])
+def test_the_mixture_does_not_flatter_far_outliers(shape, excess):
+    density = Density(shape(1.0), shape.min_beta + excess)
+    s = density.width * np.geomspace(1, 1e30, 400)
+    assert np.max(density.mixture.log_density(s) - density.log_density(s)) < 0.3
 
 
 @pytest.mark.parametrize(

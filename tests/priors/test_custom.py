@@ -6,7 +6,7 @@ from sklearn.model_selection import GridSearchCV
 
 from sklearn_sparse import SparseCodingLearner
 from sklearn_sparse.priors import Cauchy, CustomPrior, GeneralizedGaussian, LogCosh, Pareto, Prior
-from tests.helpers import fixed, optimality_gap, planted
+from tests.helpers import fixed, hyperbola, optimality_gap, planted
 
 
 class Hyperbolic(Prior):
@@ -52,6 +52,24 @@ def test_beta_of_a_custom_prior_is_learned_in_any_units(scale):
     params = {"sigma": 0.3 * scale, "dict_init": atoms, "fit_dict": False, "random_state": 0}
     model = SparseCodingLearner(prior=CustomPrior(np.abs, np.sign), **params).fit(scale * X)
     assert model.beta_ * scale == pytest.approx(1, rel=0.05)
+
+
+@pytest.mark.parametrize("energy", [hyperbola, lambda s: np.log(np.cosh(s))])
+def test_rounding_in_a_custom_energy_is_not_taken_for_a_wrong_derivative(energy):
+    X = 1e-3 * planted(300, 6, 4, 0.3)[0]
+    model, gaussian = (
+        SparseCodingLearner(4, prior=p, random_state=0) for p in (CustomPrior(energy), "gaussian")
+    )
+    assert model.fit(X).score(X) == pytest.approx(gaussian.fit(X).score(X), abs=0.1)
+
+
+@pytest.mark.filterwarnings("ignore:The likelihood")
+def test_a_search_is_not_lured_by_the_heaviest_tails():
+    model = SparseCodingLearner(8, prior="pareto", random_state=0)
+    search = GridSearchCV(
+        model, {"beta": [1.01, 1.05, 2.5]}, cv=2, error_score="raise", refit=False
+    )
+    assert search.fit(planted(400, 6, 8, 0.1, density=0.3)[0]).best_params_ == {"beta": 2.5}
 
 
 @pytest.mark.parametrize("energy", [huber, lambda s: np.abs(s) + s**2, lambda s: s**4])
