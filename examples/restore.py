@@ -33,7 +33,7 @@ def main(size=128, side=8):
         SparseCodingLearner(sigma="learn", n_jobs=-1, random_state=0).fit(rows).impute(rows)
     )
 
-    figure, axes = pyplot.subplots(1, 4, figsize=(11, 3), layout="constrained")
+    figure, axes = pyplot.subplots(1, 4, figsize=(11, 3.3), layout="constrained")
     images = {
         "noisy": noisy,
         "denoised": denoised,

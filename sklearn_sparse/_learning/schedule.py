@@ -6,8 +6,10 @@ and it turns negative once the steps only jitter about an optimum.
 
 The gain is compared with ``parameters / (2 × rows)`` nats per row, which is what maximum
 likelihood loses to sampling error anyway. A window that gains less than ``tol`` times that
-cuts the rate, and at the stage's last level it ends the stage. The marginal stage adds levels
-for as long as the jitter itself costs much, as it does when the noise is small.
+cuts the rate, and at the stage's last level it ends the stage.
+
+Where the jitter itself costs much, it hides the gain, and it is also what shakes atoms out of poor
+optima. So the marginal stage then stretches the window in proportion, and adds levels.
 """
 
 from dataclasses import replace
@@ -23,7 +25,8 @@ _MOST_LEVELS = 9
 _MOST_ROWS = 100_000  # more rows than this do not tighten the test
 _WINDOW_WORK = 2e7  # rows × features × atoms
 _SEARCH_ROWS = 8000
-_WINDOW_RANGE = (10, 200)
+_WINDOW_RANGE = (10, 200)  # steps
+_ROWS_PER_ATOM = {"warm-up": 400, "map": 100, "marginal": 0}  # the least that a window takes
 _JITTER = 10  # a window that loses this many small gains is jittering
 _USUAL_TOL = 0.1
 
@@ -33,8 +36,8 @@ def window_length(state: State, plan: Plan) -> float:
     # Small models have flat optima and poor local ones, and can afford to look for longer.
     wanted = _SEARCH_ROWS if state.stage == "warm-up" else 2 * state.moments.n_rows * plan.fit_dict
     rows = min(wanted, _WINDOW_WORK / state.atoms.size)
-    if state.stage == "map":  # its running statistics take this long to turn over
-        rows = max(rows, 100 * plan.n_atoms)
+    # MAP steps are cheap, and their running statistics are slow to turn over.
+    rows = max(rows, _ROWS_PER_ATOM[state.stage] * plan.n_atoms)
     patience = max(np.sqrt(_USUAL_TOL / plan.tol), 1) if plan.tol else np.inf
     return patience * min(max(rows / plan.batch_size, _WINDOW_RANGE[0]), _WINDOW_RANGE[1])
 
@@ -54,11 +57,13 @@ def review(state: State, plan: Plan) -> State:
     parameters = state.atoms.size * plan.fit_dict + 1
     sampling_error = parameters / (2 * min(state.moments.n_rows, _MOST_ROWS))
     gain, small = np.mean(state.window_gains), plan.tol * sampling_error
+    jitter = -gain / (_JITTER * small) if state.stage == "marginal" and plan.fit_dict else 0
+    if len(state.window_gains) < min(jitter * _WINDOW_RANGE[0], _WINDOW_RANGE[1]):
+        return state
     state = replace(state, window_gains=(), converged=False)
     if gain > small:  # a large gain, as when a stream changes, brings back a higher rate
         return replace(state, level=max(state.level - bool(gain > max(100 * small, 1)), 0))
-    jitters = state.stage == "marginal" and plan.fit_dict and gain < -_JITTER * small
-    if state.level + 1 < (_MOST_LEVELS if jitters else LEVELS[state.stage]):
+    if state.level + 1 < (_MOST_LEVELS if jitter > 1 else LEVELS[state.stage]):
         return replace(state, level=state.level + 1)
     return (
         enter(state, plan.final_stage)
