@@ -1,7 +1,8 @@
 """Held-out likelihood beside probabilistic PCA and other learners' atoms.
 
 Every choice is made on the last fifth of the training rows. Other learners' atoms get beta,
-sigma and the prior's scale refitted by maximum marginal likelihood, under each prior.
+sigma and the prior's scale refitted by maximum marginal likelihood, under each prior. Each
+learner runs with as many atoms as features, which is all that FastICA can do, and with twice that.
 """
 
 import warnings
@@ -47,8 +48,11 @@ def learners(train, n_atoms):
         penalty = max(size * np.array([0.01, 0.04, 0.15]), key=held_out)
         return lambda seed: learn(train - train.mean(axis=0), n_atoms, penalty, seed=seed)
 
+    def ica(seed):
+        return FastICA(random_state=seed).fit(train).mixing_.T
+
     return {
-        "FastICA's basis": lambda seed: FastICA(random_state=seed).fit(train).mixing_.T,
+        **({"FastICA's basis": ica} if n_atoms == train.shape[1] else {}),
         "scikit-learn's atoms": tuned(lambda *args, seed=0: peers.sklearn_atoms(*args, 1, seed)),
         "SPAMS's atoms": tuned(peers.spams_atoms),
     }
@@ -61,6 +65,7 @@ def report(name, prior, runs, test):
     scores = [model.score(test) for model in models]
     row(
         name,
+        len(models[0].components_),
         prior,
         spread(scores),
         f"{models[0].score(rows) - estimates.mean():+.2f}",
@@ -68,21 +73,12 @@ def report(name, prior, runs, test):
     )
 
 
-def compare(title, train, test, n_atoms):
-    header(title, "Model", "Prior", "Held-out log-likelihood", "score − AIS", "Fit (s)")
-    inner, held = np.split(train, [len(train) * 4 // 5])
-    rank = max(range(1, train.shape[1]), key=lambda rank: PCA(rank).fit(inner).score(held))
-    seconds, pca = timed(PCA(rank).fit, train)
-    row("probabilistic PCA", "gaussian", f"{pca.score(test):.2f}", "exact", f"{seconds:.1f}")
+def compare_at(n_atoms, train, test):
     for name, learn in learners(train, n_atoms).items():
         found = [timed(learn, seed) for seed in SEEDS]
         for prior in PRIORS:
-            report(
-                name,
-                prior,
-                [(seconds, refit(atoms, train, prior, 0)) for seconds, atoms in found],
-                test,
-            )
+            runs = [(seconds, refit(atoms, train, prior, 0)) for seconds, atoms in found]
+            report(name, prior, runs, test)
     for prior in PRIORS:
         models = [
             SparseCodingLearner(n_atoms, prior=prior, sigma="learn", random_state=seed)
@@ -91,7 +87,17 @@ def compare(title, train, test, n_atoms):
         report("sklearn_sparse", prior, [timed(model.fit, train) for model in models], test)
 
 
+def compare(title, train, test):
+    header(title, "Model", "Atoms", "Prior", "Held-out log-likelihood", "score − AIS", "Fit (s)")
+    inner, held = np.split(train, [len(train) * 4 // 5])
+    rank = max(range(1, train.shape[1]), key=lambda rank: PCA(rank).fit(inner).score(held))
+    seconds, pca = timed(PCA(rank).fit, train)
+    row("probabilistic PCA", rank, "gaussian", f"{pca.score(test):.2f}", "exact", f"{seconds:.1f}")
+    for n_atoms in (train.shape[1], 2 * train.shape[1]):
+        compare_at(n_atoms, train, test)
+
+
 def main(folder):
     warnings.filterwarnings("ignore", "FastICA did not converge")
-    compare("Whitened 8 × 8 patches, 128 atoms", *whitened_patches(20_000, 2000)[:2], 128)
-    compare("ECG windows of 32 samples, 64 atoms", *ecg_windows(folder), 64)
+    compare("Whitened 8 × 8 patches", *whitened_patches(20_000, 2000, seed=1)[:2])
+    compare("ECG windows of 32 samples", *ecg_windows(folder))
