@@ -1,6 +1,7 @@
 """Set12 at noise 25, learning from the noisy picture alone.
 
-The settings of both methods were chosen on scikit-image's astronaut, which is not in Set12.
+The settings of both methods were chosen on scikit-image's astronaut and coffee, which are not in
+Set12.
 """
 
 from functools import partial
@@ -9,6 +10,7 @@ import numpy as np
 from scipy.linalg import helmert
 
 from sklearn_sparse import SparseCodingLearner
+from sklearn_sparse.priors import Pareto
 
 from . import peers
 from .images import cut, join, psnr, set12
@@ -21,8 +23,13 @@ AXES = helmert(64)
 
 
 def ours(sigma, X, seed):
-    model = SparseCodingLearner(64, prior="cauchy", sigma=sigma, center=False, random_state=seed)
-    return model.inverse_transform(model.fit_transform(X)), model.sigma_
+    common = {"center": False, "random_state": seed}
+    if sigma == "learn":  # by the likelihood, with everything else learned too
+        sigma = SparseCodingLearner(64, prior="cauchy", sigma=sigma, **common).fit(X).sigma_
+    model = SparseCodingLearner(
+        256, prior=Pareto(0.08 * sigma), beta=1.6, sigma=sigma, fit_method="map", **common
+    )
+    return model.inverse_transform(model.fit_transform(X)), sigma
 
 
 def spams(X, seed):

@@ -19,8 +19,12 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _BlasLimit:
-    """The limit belongs to the process, so the last thread to leave is the one that lifts it."""
+class _Threads:
+    """The BLAS limit belongs to the process, so the last caller to leave is the one that lifts it.
+
+    Pools last as long as the limit. Starting threads afresh would cost a learning step more than
+    they save it.
+    """
 
     def __init__(self) -> None:
         self.reset()
@@ -28,6 +32,7 @@ class _BlasLimit:
     def reset(self) -> None:
         self.lock, self.holders = threading.Lock(), 0
         self.limiter: Any = None
+        self.pools: dict[tuple[int, int], ThreadPoolExecutor] = {}
 
     @contextmanager
     def hold(self) -> Iterator[None]:
@@ -43,16 +48,25 @@ class _BlasLimit:
                 self.holders -= 1
                 if not self.holders:
                     self.limiter.restore_original_limits()
+                    while self.pools:
+                        self.pools.popitem()[1].shutdown(cancel_futures=True)
+
+    def pool(self, size: int) -> ThreadPoolExecutor:
+        """The calling thread's own pool. Only a holder may ask for one."""
+        key = threading.get_ident(), size
+        if key not in self.pools:
+            self.pools[key] = ThreadPoolExecutor(size)
+        return self.pools[key]
 
 
-_LIMIT = _BlasLimit()
+_THREADS = _Threads()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_LIMIT.reset)
+    os.register_at_fork(after_in_child=_THREADS.reset)
 
 
 def serial_blas() -> Any:
     """A context in which BLAS runs on the calling thread alone."""
-    return _LIMIT.hold()
+    return _THREADS.hold()
 
 
 def map_blocks(
@@ -60,13 +74,9 @@ def map_blocks(
 ) -> list[T]:
     """``function(block)`` for each block of rows, in order."""
     blocks = [slice(start, start + block_size) for start in range(0, n_rows, block_size)]
-    threads = min(effective_n_jobs(n_jobs), len(blocks)) if len(blocks) > 1 else 1
+    threads = effective_n_jobs(n_jobs) if len(blocks) > 1 else 1
     with serial_blas():
         if threads == 1:
             return [function(block) for block in blocks]
         # joblib.Parallel polls for results every 10 ms, which is longer than a learning step.
-        pool = ThreadPoolExecutor(threads)
-        try:
-            return list(pool.map(function, blocks))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        return list(_THREADS.pool(threads).map(function, blocks))

@@ -2,6 +2,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -46,6 +47,18 @@ def test_blas_is_serial_inside_and_restored_after():
         before = blas_threads()
         assert SparseCodingLearner(callback=require_serial_blas, n_jobs=2).fit(X).n_iter_ == 3
         assert blas_threads() == before
+
+
+def test_a_fit_keeps_its_threads_and_leaves_none_behind():
+    before, seen = set(threading.enumerate()), set()
+
+    def note_workers(model):
+        seen.update(each for each in threading.enumerate() if "ThreadPool" in each.name)
+        return model.n_iter_ == 5
+
+    SparseCodingLearner(batch_size=600, callback=note_workers, n_jobs=2).fit(X)
+    assert 1 <= len(seen - before) <= 2
+    assert not any(each.is_alive() for each in seen - before)
 
 
 def test_a_parallel_search_does_not_oversubscribe_blas():
