@@ -11,11 +11,12 @@ def timed(function, *args, **kwargs):
     return time.perf_counter() - start, result
 
 
-def race(*functions, repeats=3):
+def race(*functions, repeats=5):
     """Run the functions in turn, again and again. Returns median seconds, and the last results."""
-    rounds = [[timed(function) for function in functions] for _ in range(repeats)]
-    seconds = np.median([[each[0] for each in turn] for turn in rounds], axis=0)
-    return seconds, [each[1] for each in rounds[-1]]
+    # Earlier results are dropped, or each repeat would also time the growth of the process.
+    seconds = [[timed(function)[0] for function in functions] for _ in range(repeats - 1)]
+    last, results = zip(*map(timed, functions), strict=True)
+    return np.median([*seconds, last], axis=0), results
 
 
 def header(title, *columns):

@@ -183,7 +183,7 @@ def score_and_threads(model, X):
             return getattr(model.set_params(n_jobs=threads), name)(rows)
 
         peer = partial(peers.sklearn_lasso, X[:1500], model.components_, 0.15)
-        (one, two, cd), _ = race(partial(run, 1), partial(run, 2), peer, repeats=5)
+        (one, two, cd), _ = race(partial(run, 1), partial(run, 2), peer)
         row(
             name,
             f"{one / len(rows) * 1e6:.1f}",
@@ -202,7 +202,7 @@ def other_priors(laplace, train, X):
     for prior in ("pareto", "cauchy"):
         model = SparseCodingLearner(256, prior=prior, n_jobs=2, random_state=0).fit(train)
         calls = [partial(each.set_params(n_jobs=1).transform, X) for each in (model, laplace)]
-        (ours, base), _ = race(*calls, repeats=5)
+        (ours, base), _ = race(*calls)
         row(prior, f"{ours / len(X) * 1e6:.1f}", f"{ours / base:.1f}")
 
 
@@ -226,7 +226,7 @@ def start_up():
             )
 
         first, _ = timed(python, TINY)
-        (base, ours), _ = race(partial(python, "import sklearn"), partial(python, TINY), repeats=5)
+        (base, ours), _ = race(partial(python, "import sklearn"), partial(python, TINY))
     row("import sklearn", f"{base:.2f}")
     row("import, tiny fit and transform, kernels cached", f"{ours:.2f}")
     row("the same, compiling for the first time", f"{first:.0f}")
