@@ -183,11 +183,13 @@ def score_and_threads(model, X):
             return getattr(model.set_params(n_jobs=threads), name)(rows)
 
         peer = partial(peers.sklearn_lasso, X[:1500], model.components_, 0.15)
-        (one, two, cd), _ = race(partial(run, 1), partial(run, 2), peer)
+        (ours, cd), _ = race(partial(run, 1), peer)
+        # In a race of their own, so that neither one always follows the peer's long pause.
+        (one, two), _ = race(partial(run, 1), partial(run, 2), repeats=9)
         row(
             name,
-            f"{one / len(rows) * 1e6:.1f}",
-            f"{cd / 1500 / (one / len(rows)):.1f}",
+            f"{ours / len(rows) * 1e6:.1f}",
+            f"{cd / 1500 / (ours / len(rows)):.1f}",
             f"{one / two:.2f}",
         )
 
