@@ -44,6 +44,11 @@ def estimate(
         return 0.0, 0.0
     density, sigma = model.density, model.sigma
     prior, atoms, data = as_mixture(density, sigma), model.atoms[:, seen], row[seen] / sigma
+    constant = -len(data) * math.log(sigma * math.sqrt(2 * math.pi))
+    if len(atoms) < len(data):  # beyond the atoms' span there is only noise
+        axes = np.linalg.qr(atoms.T)[0]
+        constant -= np.sum((data - axes @ (data @ axes)) ** 2) / 2
+        atoms, data = atoms @ axes, data @ axes
     weights = np.exp(prior.log_weights)
     components = rng.choice(len(weights), (n_chains, len(atoms)), p=weights / weights.sum())
     anneal = _anneal_likelihood if density.positive else _anneal_covariance
@@ -55,7 +60,7 @@ def estimate(
         - density.mixture.log_density(codes)
         - density.positive * math.log(2)
     )
-    log_weights += swap.sum(axis=1) - len(data) * math.log(sigma * math.sqrt(2 * math.pi))
+    log_weights += swap.sum(axis=1) + constant
     left_out = logsumexp(np.where(np.eye(n_chains, dtype=bool), -np.inf, log_weights), axis=1)
     return logsumexp(log_weights) - math.log(n_chains), math.sqrt((n_chains - 1) * left_out.var())
 

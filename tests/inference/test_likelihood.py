@@ -76,6 +76,14 @@ def test_ais_matches_quadrature_within_its_errors(shape, positive):
     assert 0.3 < np.sqrt(np.mean(deviations**2)) < 2
 
 
+@pytest.mark.parametrize("twins", [False, True])
+def test_ais_matches_quadrature_with_far_more_features_than_atoms(twins):
+    X, atoms = planted(6, 400, 2, 0.5)
+    model, X = fixed(atoms[[0, 1 - twins]], sigma=0.5), with_holes(X, 0.1)
+    estimate = ais_log_likelihood(model, X, n_chains=128, random_state=0)[0]
+    np.testing.assert_allclose(estimate, quadrature(model, X, points=201)[0], atol=0.1)
+
+
 @pytest.mark.parametrize(("shape", "tolerance"), [("laplace", 0.05), ("cauchy", 0.2)])
 def test_score_matches_ais_with_many_atoms(shape, tolerance):
     prior, beta = SHAPES[shape]
