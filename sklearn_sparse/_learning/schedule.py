@@ -28,6 +28,7 @@ _SEARCH_ROWS = 8000
 _WINDOW_RANGE = (10, 200)  # steps
 _ROWS_PER_ATOM = {"warm-up": 400, "map": 100, "marginal": 0}  # the least that a window takes
 _JITTER = 10  # a window that loses this many small gains is jittering
+_SCATTER = 0.1  # wild gains can cancel by chance, so this share of their spread counts as lost
 _USUAL_TOL = 0.1
 
 
@@ -57,7 +58,8 @@ def review(state: State, plan: Plan) -> State:
     parameters = state.atoms.size * plan.fit_dict + 1
     sampling_error = parameters / (2 * min(state.moments.n_rows, _MOST_ROWS))
     gain, small = np.mean(state.window_gains), plan.tol * sampling_error
-    jitter = -gain / (_JITTER * small) if state.stage == "marginal" and plan.fit_dict else 0
+    lost = max(-gain, _SCATTER * np.std(state.window_gains))
+    jitter = lost / (_JITTER * small) if state.stage == "marginal" and plan.fit_dict else 0
     if len(state.window_gains) < min(jitter * _WINDOW_RANGE[0], _WINDOW_RANGE[1]):
         return state
     state = replace(state, window_gains=(), converged=False)

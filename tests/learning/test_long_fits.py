@@ -1,13 +1,14 @@
 """Reports, early stops, continuation and streams."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_sparse import SparseCodingLearner
-from sklearn_sparse._learning import marginal_stage
+from sklearn_sparse._learning import marginal_stage, schedule
 from sklearn_sparse.priors import CustomPrior
 from tests.helpers import hyperbola, matched_cosines, planted
 
@@ -31,6 +32,13 @@ def test_the_loss_curve_of_a_map_fit_is_its_objective():
     codes = model.transform(X[:200])
     misfit = np.sum((X[:200] - model.inverse_transform(codes)) ** 2) / (2 * 0.3**2)
     assert model.loss_curve_[-1] == pytest.approx((misfit + 2 * np.abs(codes).sum()) / 200)
+
+
+@pytest.mark.parametrize(("size", "converged"), [(1e-4, True), (100.0, False)])
+def test_wild_gains_that_cancel_do_not_pass_for_convergence(size, converged):
+    model = learner().fit(X[:200])
+    state = replace(model._state, level=2, converged=False, window_gains=(size, -size) * 100)
+    assert schedule.review(state, model._read(X[:200], state)[1]).converged == converged
 
 
 def test_an_unconverged_fit_warns_once_and_names_the_cure():
