@@ -44,7 +44,12 @@ def test_a_search_with_no_scorer_picks_the_true_beta_and_sigma():
         ("gaussian", lambda rng, shape: rng.normal(size=shape)),
         ("laplace", lambda rng, shape: rng.laplace(size=shape)),
         ("cauchy", lambda rng, shape: rng.standard_t(2, shape)),
-        ("cauchy", lambda rng, shape: rng.standard_cauchy(shape)),
+        pytest.param(
+            "cauchy",
+            lambda rng, shape: rng.standard_cauchy(shape),
+            # A few huge rows rule the Gaussian candidate's gradient, so that its fit never settles.
+            marks=pytest.mark.filterwarnings("ignore:fit stopped at max_iter"),
+        ),
     ],
 )
 def test_held_out_score_picks_the_true_prior(truth, draw):
