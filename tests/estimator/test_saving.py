@@ -16,7 +16,7 @@ X = planted(42_000, 5, 6, 0.1, density=0.3)[0]
 SAVED = Path(__file__).parents[1] / "saved"
 
 
-@pytest.mark.parametrize("prior", ["laplace", "cauchy", CustomPrior(hyperbola)], ids=str)
+@pytest.mark.parametrize("prior", ["laplace", "cauchy", CustomPrior(hyperbola)])
 def test_a_saved_model_names_only_public_classes(prior):
     named = set()
 

@@ -119,7 +119,7 @@ def test_warm_start_takes_up_changed_parameters(change):
 
 @pytest.mark.filterwarnings("ignore:Every code")
 @pytest.mark.parametrize(
-    "first", [{"sigma": 3}, {"beta": 1000}, {"prior": CustomPrior(hyperbola), "beta": 0.1}], ids=str
+    "first", [{"sigma": 3}, {"beta": 1000}, {"prior": CustomPrior(hyperbola), "beta": 0.1}]
 )
 def test_warm_start_recovers_from_a_poor_first_fit(first):
     last = learner(prior=CustomPrior(np.abs) if "prior" in first else "laplace")
