@@ -1,5 +1,8 @@
 """Data for the benchmarks: patches of scikit-image's pictures, and planted models."""
 
+import gzip
+from pathlib import Path
+
 import numpy as np
 from scipy.linalg import helmert
 from scipy.optimize import linear_sum_assignment
@@ -7,6 +10,16 @@ from skimage import color, data, util
 from sklearn.feature_extraction.image import extract_patches_2d
 
 PICTURES = ("camera", "astronaut", "coffee", "chelsea", "rocket", "grass", "gravel", "brick")
+FASHION = Path("/usr/share/datasets/fashion-mnist")  # from Debian's dataset-fashion-mnist
+
+
+def fashion_mnist(part="train"):
+    """Rows of 784 pixels from 0 to 1, and their labels. The parts are "train" and "t10k"."""
+    pixels, labels = (
+        np.frombuffer(gzip.decompress((FASHION / name).read_bytes()), np.uint8)
+        for name in (f"{part}-images-idx3-ubyte.gz", f"{part}-labels-idx1-ubyte.gz")
+    )
+    return pixels[16:].reshape(-1, 784) / 255, labels[8:]
 
 
 def raw_patches(count, side=8, seed=0, pictures=PICTURES):

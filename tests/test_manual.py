@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import sklearn_sparse
-from sklearn_sparse import SparseCodingLearner, plot, priors
+from sklearn_sparse import plot, priors
 
 ROOT = Path(__file__).parents[1]
 PUBLIC = [getattr(sklearn_sparse, name) for name in sklearn_sparse.__all__ if name != "priors"]
@@ -46,15 +46,16 @@ def test_the_docstring_has_an_example_that_runs(item):
     assert doctest.DocTestRunner().run(test).failed == 0
 
 
-def test_every_parameter_is_in_the_docstring_and_the_manual():
-    manual = (ROOT / "docs/api.md").read_text(encoding="utf-8")
-    for name in inspect.signature(SparseCodingLearner).parameters:
-        assert f"{name} : " in sklearn_sparse.SparseCodingLearner.__doc__
-        assert f"`{name}`" in manual
+@pytest.mark.parametrize("item", PUBLIC, ids=lambda item: item.__name__)
+def test_every_parameter_is_in_the_docstring(item):
+    described = re.findall(r"^ *([\w, ]+) : ", item.__doc__, re.MULTILINE)
+    assert set(inspect.signature(item).parameters) <= set(", ".join(described).split(", "))
 
 
 @pytest.mark.parametrize(
-    "path", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name
+    "path",
+    [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))],
+    ids=lambda path: str(path.relative_to(ROOT)),
 )
 def test_the_page_has_working_code_and_links(path):
     text = path.read_text(encoding="utf-8")

@@ -122,7 +122,7 @@ class SparseCodingImputer(
                 raise ValueError("X must have at least one observed entry, but all are missing.")
             data = self._kept_columns(table, needs_sizes=True)
             with fit_task(self, X, y, table.n_rows, max_parts=1) as task:
-                with task.handed_to(learner), self._default_learner_silenced():
+                with task.handed_to(learner):
                     n_wild = self._fit_learner(learner, data)
                 if hasattr(self, "feature_names_in_"):
                     learner.feature_names_in_ = self.feature_names_in_[self._kept]
@@ -216,10 +216,11 @@ class SparseCodingImputer(
             return 0
         if data.n_features > MAX_FEATURES:
             learner.set_params(n_components=min(_WIDE_TABLE_ATOMS, data.n_rows // 4 + 1))
-            return learner.fit(data.X)._state.n_wild
+            self._fit_wrapped(learner, data.X)
+            return learner._state.n_wild
         with tqdm(desc="fit", unit=" steps", disable=not self.verbose) as bar:
             found = fit_table(data, draw_seed(learner.random_state), bar.update)
-        learner.set_params(**_fixed_model(found), verbose=0).fit(found.rows)
+        self._fit_wrapped(learner.set_params(**_fixed_model(found), verbose=0), found.rows)
         learner.mean_ = found.mean  # it allows for outliers, which the rows' own mean does not
         return found.n_wild
 

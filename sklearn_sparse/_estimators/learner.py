@@ -266,6 +266,11 @@ class SparseCodingLearner(
         self : SparseCodingLearner
             The fitted estimator.
         """
+        fit_warnings.give(self._fit(X, y, sample_weight))
+        return self
+
+    def _fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> list[Warning]:
+        """Fit, and return the warnings, so that a wrapper can choose which ones to give."""
         continues = self.warm_start is True or self.warm_start is np.True_
         previous = getattr(self, "_state", None) if continues else None
         with self._restored_on_error(), worker_threads(), ExitStack() as stack:
@@ -296,18 +301,14 @@ class SparseCodingLearner(
             self.loss_curve_.append(monitor.loss(state, plan, watched))
         is_cut_short = not (state.converged or stopped)
         zero_codes = fit_warnings.zero_codes(state, used)
-        fit_warnings.give(
-            [
-                fit_warnings.wild_rows(state.n_wild),
-                fit_warnings.mixed_units(self, state, plan),
-                fit_warnings.noise_at_floor(self, state, plan),
-                zero_codes or fit_warnings.unused_atoms(plan, used),
-                fit_warnings.unconverged(self.max_iter)
-                if is_cut_short and not zero_codes
-                else None,
-            ]
-        )
-        return self
+        found = [
+            fit_warnings.wild_rows(state.n_wild),
+            fit_warnings.mixed_units(self, state, plan),
+            fit_warnings.noise_at_floor(self, state, plan),
+            zero_codes or fit_warnings.unused_atoms(plan, used),
+            fit_warnings.unconverged(self.max_iter) if is_cut_short and not zero_codes else None,
+        ]
+        return list(filter(None, found))
 
     def partial_fit(
         self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None

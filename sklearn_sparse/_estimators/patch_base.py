@@ -1,7 +1,6 @@
 """What `PatchFeatures` and `PatchRestorer` share: reading items, and sampling their patches."""
 
 import math
-import warnings
 from collections.abc import Sized
 from contextlib import AbstractContextManager
 from copy import copy
@@ -9,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -91,11 +89,9 @@ class PatchEstimator(CallbackSupportMixin, TransformerMixin, LearnerWrapper):
         is_lasso = learner.fit_method == "map" and type(read_prior(learner.prior)) is Laplace
         if is_lasso and learner.beta == "learn":
             learner.set_params(beta=lasso_beta)
-        with task.handed_to(learner), self._default_learner_silenced():
-            # The default's few steps are enough, also after `learner__beta` has made it explicit.
-            if learner.max_iter == self._default_learner().max_iter:
-                warnings.filterwarnings("ignore", "fit stopped at max_iter", ConvergenceWarning)
-            self.learner_ = learner.fit(rows)
+        with task.handed_to(learner):
+            self._fit_wrapped(learner, rows)
+            self.learner_ = learner
 
     def _read(self, X: Any) -> tuple[Items, list[Array]]:
         """The items to transform, and their stacks."""

@@ -121,7 +121,7 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
         self : PatchFeatures
             The fitted estimator.
         """
-        with self._restored_on_error(), self._default_learner_silenced():
+        with self._restored_on_error():
             learner = self._new_learner()
             rows = self._centred_rows(self._sample(X, learner))
             rms = float(np.sqrt(np.nanmean(rows**2))) or 1.0

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 from .._checks import check_count, check_n_jobs, draw_seed
 from .._types import Seed
+from . import fit_warnings
 from .base import Estimator
 from .learner import SparseCodingLearner
 
@@ -70,13 +69,13 @@ class LearnerWrapper(Estimator):
         # The wrapper needs arrays, whatever scikit-learn's global `transform_output` says.
         return learner.set_output(transform="default")
 
-    @contextmanager
-    def _default_learner_silenced(self) -> Iterator[None]:
-        """Hide the default learner's advice, which names settings that the user never chose.
-
-        Python's warning filters belong to the process, so enter this outside any worker thread.
-        """
-        with warnings.catch_warnings():
-            if self.learner is None:
-                warnings.simplefilter("ignore", UserWarning)  # ConvergenceWarning is one too
-            yield
+    def _fit_wrapped(self, learner: SparseCodingLearner, X: Any) -> None:
+        """Fit a copy of the learner, without warning of settings that the user never chose."""
+        if self.learner is None:
+            learner._fit(X)
+        elif learner.max_iter == self._default_learner().max_iter != SparseCodingLearner().max_iter:
+            # The wrapper's few steps are enough, also after `learner__beta` made them explicit.
+            found = learner._fit(X)
+            fit_warnings.give(each for each in found if not isinstance(each, ConvergenceWarning))
+        else:
+            learner.fit(X)

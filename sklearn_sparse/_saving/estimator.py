@@ -6,11 +6,12 @@ attributes       parameters and fitted attributes under their public names, and 
 private          the estimator's own private fields, each under a name that it states
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from . import format_1
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # scikit-learn sets these on an estimator for as long as a fit is running.
 _TRANSIENT = ("_parent_callback_ctx", "_callback_fit_ctx", "_skl_callbacks_to_teardown")
@@ -28,8 +29,13 @@ def pack(attributes: dict[str, Any], private: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def unpack(saved: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The arguments of `pack`, brought up to the current format."""
+def unpack(
+    saved: dict[str, Any], from_format_2: Callable[[dict[str, Any], dict[str, Any]], None]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The arguments of `pack`, brought up to the current format.
+
+    Each estimator has its own step from format 2, which changes those two in place.
+    """
     version = saved["format_version"]
     if version > FORMAT_VERSION:
         raise ValueError(
@@ -38,4 +44,7 @@ def unpack(saved: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         )
     if version == 1:
         saved = format_1.to_format_2(saved)
-    return _lasting(saved["attributes"]), saved["private"]
+    attributes, private = _lasting(saved["attributes"]), dict(saved["private"])
+    if version <= 2:
+        from_format_2(attributes, private)
+    return attributes, private
