@@ -45,9 +45,23 @@ class KernelCache(FunctionCache):
         name = f"{self._impl.filename_base}.{source_digest()}.simd{REGISTER_BYTES}"
         self._cache_file = IndexDataCacheFile(self.cache_path, name, source_digest())
 
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        """None, which makes numba compile again, if a file is empty, cut short or unreadable."""
+        try:
+            return super().load_overload(signature, target_context)
+        except Exception:  # unpickling a damaged file can raise almost anything
+            self._remove_files(current=True)
+            return None
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # a full disk costs only the next process's time
-            for path in Path(self.cache_path).glob(f"{self._kernel_name}-*.nb[ic]"):
-                if source_digest() not in path.name:
-                    path.unlink(missing_ok=True)
+        self._remove_files(current=False)
+        # A full disk, or a damaged index that cannot be removed, costs only the next process time.
+        with suppress(Exception):
             super().save_overload(signature, compiled)
+
+    def _remove_files(self, current: bool) -> None:
+        """This kernel's files: those from the current sources, or those from any others."""
+        with suppress(OSError):
+            for path in Path(self.cache_path).glob(f"{self._kernel_name}-*.nb[ic]"):
+                if (source_digest() in path.name) == current:
+                    path.unlink(missing_ok=True)

@@ -4,8 +4,25 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+import numba
+
 from .cache import KernelCache
-from .pipeline import Helper, Kernel
+
+# `pipeline` overrides private parts of numba, which any release may change. So later releases take
+# numba's ordinary route, on which the first compilation is slower. Raise this once the tests pass.
+_LAST_TESTED_NUMBA = (0, 68)
+
+
+def _ordinary(function: Callable[..., Any], **options: Any) -> Any:
+    return numba.njit(**options)(function)
+
+
+Kernel: Callable[..., Any]
+Helper: Callable[..., Any]
+if numba.version_info.short <= _LAST_TESTED_NUMBA:
+    from .pipeline import Helper, Kernel
+else:
+    Kernel = Helper = _ordinary
 
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
@@ -24,7 +41,7 @@ _OPTIONS: dict[str, Any] = {
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. It is cached on disk where that is possible."""
     compiled = Kernel(function, **_OPTIONS)
-    with suppress(RuntimeError):
+    with suppress(RuntimeError, AttributeError, TypeError):  # no folder, or numba's cache changed
         compiled._cache = KernelCache(function)
     return compiled
 

@@ -83,3 +83,24 @@ os.replace = refuse
 def test_a_full_disk_costs_only_the_cache(package):
     assert run(package, FULL_DISK) == (5, False)
     assert not list(package.parent.rglob("*.nbi"))
+
+
+def test_a_damaged_file_is_compiled_again_and_replaced(package):
+    run(package)
+    for suffix, share_left in ("nbi", 0), ("nbc", 0.5):
+        (path,) = package.parent.rglob(f"*.{suffix}")
+        os.truncate(path, int(share_left * path.stat().st_size))
+        assert run(package) == (5, False)
+    assert run(package) == (5, True)
+
+
+LATER_NUMBA = """
+import numba
+numba.version_info = numba.version_info._replace(short=(9, 0))
+"""
+
+
+def test_a_later_numba_needs_nothing_of_the_pipeline(package):
+    (package / "_kernels/pipeline.py").write_text("raise ImportError('numba has changed')")
+    assert run(package, LATER_NUMBA) == (5, False)
+    assert len(list(package.parent.rglob("*.nbc"))) == 1
