@@ -20,8 +20,8 @@ from .._data.containers import is_dask, read_container, read_rows
 from .._data.rows import Rows
 from .._data.text import refuse_text
 from .._engines.gaussian import MAX_FEATURES
-from .._learning.tables.fit import TableModel, fit_table
 from .._parallel import worker_threads
+from .._tables.fit import TableModel, fit_table
 from .._types import Array, Seed
 from . import fit_warnings, jobs
 from .callbacks import CallbackSupportMixin, fit_task

@@ -22,8 +22,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_sparse import SparseCodingImputer, SparseCodingLearner
 from sklearn_sparse._estimators import imputer as imputer_module
-from sklearn_sparse._learning.tables import covariance
-from sklearn_sparse._learning.tables import fit as table_fit
+from sklearn_sparse._tables import covariance
+from sklearn_sparse._tables import fit as table_fit
 from tests.helpers import fixed, planted, with_holes
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.IterativeImputer. Early")

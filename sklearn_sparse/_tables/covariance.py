@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._engines.gaussian import conditionals, inverse
-from ..._types import Array
+from .._engines.gaussian import conditionals, inverse
+from .._types import Array
 from .factors import Factors
 
 _OUTLIER = 2.0  # a row's squared Mahalanobis distance per entry, as a multiple of the median

@@ -8,7 +8,7 @@ Reference: Tipping and Bishop (1999), "Probabilistic principal component analysi
 
 import numpy as np
 
-from ..._types import Array
+from .._types import Array
 
 
 class Factors:

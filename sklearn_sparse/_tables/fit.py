@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data.rows import Rows
-from ..._types import Array
-from ..moments import Moments
-from ..wild_rows import fit_screen
+from .._data.rows import Rows
+from .._learning.moments import Moments
+from .._learning.wild_rows import fit_screen
+from .._types import Array
 from . import covariance, validation
 from .factors import Factors
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from ..._types import Array
+from .._types import Array
 from . import covariance
 from .covariance import Completion, Estimate
 from .factors import Factors
