@@ -7,6 +7,8 @@ from .ep.shortcut import SharedFactorisation
 from .gaussian import GaussianConditional
 from .gibbs import BlockGibbs
 from .interface import Engine, Request
+from .large.lasso import ShortlistLasso
+from .large.pursuit import ShortlistPursuit
 from .map.engine import MapSolver
 from .omp import MatchingPursuit
 from .spike_slab.engine import SupportSampler
@@ -15,8 +17,10 @@ from .spike_slab.engine import SupportSampler
 def choose_engine(problem: Problem, request: Request) -> Engine:
     """The first engine that offers the task and handles the problem."""
     for engine in (
+        ShortlistPursuit,
         MatchingPursuit,
         SupportSampler,
+        ShortlistLasso,
         MapSolver,
         SharedFactorisation,
         BlockGibbs,

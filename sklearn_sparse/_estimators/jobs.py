@@ -10,14 +10,16 @@ from hashlib import sha256
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data.rows import Output, Run, block_size
-from .._engines.choose import choose_engine
 from .._engines.interface import Engine, Request, Task
+from .._engines.large.supports import SparseEngine
 from .._model.model import Model
 from .._model.standard import StandardForm
 from .._types import Array
+from .prepared import form_and_engine
 
 _BLOCK_WORK = 2**28  # multiplications. Slow rows go in small blocks, which threads share better.
 
@@ -32,12 +34,11 @@ class _Job:
         self.model = model
 
     def prepare(self) -> tuple[Run, int]:
-        form = StandardForm(self.model)
-        engine = choose_engine(form.problem, self.request)
-        most_rows = block_size(max(self.model.atoms.shape))
-        return partial(self.run, form, engine), min(
-            most_rows, max(_BLOCK_WORK // engine.row_cost, 4)
-        )
+        form, engine = form_and_engine(self.model, self.request)
+        return partial(self.run, form, engine), self.block_rows(engine)
+
+    def block_rows(self, engine: Engine) -> int:
+        return min(block_size(max(self.model.atoms.shape)), max(_BLOCK_WORK // engine.row_cost, 4))
 
     def run(self, form: StandardForm, engine: Engine, rows: Array) -> tuple[Array, ...]:
         """The outputs and, last, which rows are to be trusted."""
@@ -65,12 +66,25 @@ class Encode(_Job):
         if request.task is not Task.POSTERIOR:
             self.failure = "The codes of {} rows could not be verified as optimal"
 
+    def block_rows(self, engine: Engine) -> int:
+        return engine.block_rows if isinstance(engine, SparseEngine) else super().block_rows(engine)
+
     def run(self, form: StandardForm, engine: Engine, rows: Array) -> tuple[Array, ...]:
+        if isinstance(engine, SparseEngine):
+            return self._run_sparse(form, engine, rows)
         codes, trusted = engine.encode(form.standard_rows(rows))
         codes *= form.code_units
         if self.split_sign:
             codes = np.hstack([np.maximum(codes, 0), np.maximum(-codes, 0)])
         return codes, trusted
+
+    def _run_sparse(self, form: StandardForm, engine: SparseEngine, rows: Array) -> tuple[Any, ...]:
+        codes, _, trusted = engine.sparse_codes(form.standard_rows(rows))
+        codes.data *= form.code_units[codes.indices]
+        if self.split_sign:
+            codes = sparse.hstack([codes.maximum(0), (-codes).maximum(0)], format="csr")
+        codes = codes.astype(self.outputs[0][1])
+        return codes.toarray(), trusted
 
 
 class Score(_Job):

@@ -30,7 +30,7 @@ from .._saving import learning as saved_learning
 from .._types import Array, Seed
 from ..priors import Prior, SpikeAndSlab
 from ..priors._spike_slab import SpikeSlabDensity, make_density
-from . import fit_warnings, jobs, parameters
+from . import fit_warnings, jobs, parameters, prepared
 from .base import Estimator
 from .callbacks import CallbackSupportMixin, fit_task
 from .frames import as_output
@@ -582,8 +582,8 @@ class SparseCodingLearner(
     def _model(self) -> Model:
         activity = getattr(self, "activity_", None)
         density = make_density(self.prior_, self.beta_, self._positive_code, activity)
-        atoms = np.array(self.components_, dtype=float, order="C")
-        return Model(atoms, density, self.sigma_, self.mean_.astype(float), self.widths_)
+        view = Model(self.components_, density, self.sigma_, self.mean_.astype(float), self.widths_)
+        return prepared.own_copy(self, view)
 
     def _rows(self, X: Any, needs_sizes: bool = False) -> Rows:
         check_is_fitted(self)

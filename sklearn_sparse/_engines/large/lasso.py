@@ -1,0 +1,278 @@
+"""Lasso codes without a Gram matrix.
+
+In each round a row gets a shortlist for its residual ``r``. The active-set method of
+`map.active_set` then finds the best code on its support and that list, in float64, which leaves
+the residual ``r'``. An atom ``b`` that is not listed has
+
+    |b · r'| ≤ |b| ((floor + margin) |r| + |r' − r|)
+
+Once that is below the penalty, the code is optimal among all atoms.
+
+Reference: Johnson and Guestrin (2015), "Blitz: a principled meta-algorithm for scaling sparse
+optimization", for working sets.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._kernels.compile import inline, kernel, step
+from ..._kernels.linalg import add_outer, combine, dot
+from ..._kernels.simd import lanes, padded, splat, store
+from ..._model.standard import Problem
+from ..._types import Array
+from ..gram import SKEW
+from ..interface import Request, Task
+from ..map import fallback
+from ..map.active_set import _ROUNDING, _TOLERANCE, _enter, _settle
+from .screen import Screen, Shortlists, inner, scan, subtract
+from .size import is_large
+from .supports import SparseCodes, SparseEngine, Supports
+
+_ATOMS_PER_LISTED = 128  # longer lists cost more to scan than they save in products
+_MAX_ROUNDS, _ROUGH_ROUNDS = 100, 2
+_ENTRIES_PER_SCAN = 8
+_MIN_EXCESS_SHARE = 0.3  # a further atom enters if it keeps this share of the scan's worst excess
+_PENDING, _OPTIMAL, _FAILED = range(3)
+
+
+class _Lasso(NamedTuple):
+    atoms: Array
+    screen: Array  # the atoms over `longest`, in float32
+    longest: float
+    margin: float
+    penalty: float
+    thresholds: Array  # the penalty, once for each atom
+    positive: bool
+
+
+class _Work(NamedTuple):
+    # By place in the support, as in `map.active_set`.
+    members: Array
+    values: Array
+    signs: Array
+    slopes: Array
+    inverse: Array
+    overlaps: Array
+    direction: Array
+    column: Array
+    # By atom: the penalty, but infinite on the support.
+    limits: Array
+    # By place in the shortlist.
+    excesses: Array
+    # By feature.
+    residual: Array
+    masked: Array
+    unit: Array
+
+
+class ShortlistLasso(SparseEngine):
+    """A `rough` request stops after two rounds, which is near enough for learning."""
+
+    tasks = frozenset({Task.CODES})
+
+    def __init__(self, problem: Problem, request: Request) -> None:
+        super().__init__(problem, request)
+        atoms, density = problem.atoms, problem.density
+        longest = float(np.sqrt(np.einsum("ij,ij->i", atoms, atoms).max()))
+        penalty = float(density.force(np.ones(1))[0])
+        self.screen = Screen(atoms, np.full(len(atoms), longest))
+        self.lasso = _Lasso(
+            np.ascontiguousarray(atoms),
+            self.screen.atoms,
+            longest,
+            self.screen.margin,
+            penalty,
+            np.full(len(atoms), penalty),
+            density.positive,
+        )
+
+    @classmethod
+    def handles(cls, problem: Problem, request: Request) -> bool:
+        return is_large(*problem.atoms.shape) and problem.density.is_laplace
+
+    def sparse_codes(self, rows: Array) -> SparseCodes:
+        n_atoms, n_features = self.problem.atoms.shape
+        found = Supports.empty(rows, min(n_atoms, n_features))
+        status, pending = np.full(len(rows), _PENDING), np.arange(len(rows))
+        for _ in range(_ROUGH_ROUNDS if self.request.rough else _MAX_ROUNDS):
+            if not len(pending):
+                break
+            # The members are on the list too, and each must leave room for a rival.
+            lengths = max(n_atoms // _ATOMS_PER_LISTED, 16) + 2 * found.sizes[pending]
+            lists = self.screen.shortlists(
+                found.residuals[pending], lengths, not self.lasso.positive
+            )
+            _solve_rows(self.lasso, found, pending, lists, self._work(lists), status)
+            pending = np.flatnonzero(status == _PENDING)
+        codes, verified = found.as_matrix(n_atoms), status == _OPTIMAL
+        is_lost = status == _FAILED if self.request.rough else ~verified
+        if is_lost.any():
+            codes = codes.tolil()
+            for i in np.flatnonzero(is_lost).tolist():
+                codes[i], verified[i] = self._finish(found, i)
+        return SparseCodes(codes.tocsr(), found.residuals, verified)
+
+    def _work(self, lists: Shortlists) -> _Work:
+        capacity, n_features = min(self.problem.atoms.shape), self.problem.atoms.shape[1]
+        by_place = ("values", "signs", "slopes", "overlaps", "direction", "column")
+        return _Work(
+            members=np.zeros(capacity + 1, np.uintp),
+            inverse=padded(capacity, capacity + SKEW),
+            limits=self.lasso.thresholds.copy(),
+            excesses=np.zeros(lists.atoms.shape[1]),
+            residual=np.zeros(n_features),
+            masked=np.zeros(n_features),
+            unit=padded(n_features, dtype=np.float32),
+            **{name: padded(capacity) for name in by_place},
+        )
+
+    def _finish(self, found: Supports, i: int) -> tuple[Array, bool]:
+        """The slow method, for a row that failed its check."""
+        seen = found.observed[i] > 0
+        atoms = self.problem.atoms if seen.all() else self.problem.atoms[:, seen]
+        code, verified = fallback.finish(
+            replace(self.problem, atoms=atoms), found.rows[i, seen], found.code(i, len(atoms))
+        )
+        found.residuals[i, seen] = found.rows[i, seen] - code @ atoms
+        return code, verified
+
+
+@kernel
+def _solve_rows(
+    lasso: _Lasso, found: Supports, pending: Array, lists: Shortlists, work: _Work, status: Array
+) -> None:
+    for place, i in enumerate(pending):
+        size = _take_up(lasso, found, i, work)
+        listed = lists.atoms[place][: lists.counts[place]]
+        size, is_solved = _solve_row(lasso, found.rows[i], found.observed[i], listed, work, size)
+
+        before, moved = found.residuals[i], 0.0
+        bound = (lists.floors[place] + lasso.margin) * math.sqrt(inner(before, before))
+        for f in range(len(before)):
+            moved += (work.residual[f] - before[f]) ** 2
+            before[f] = work.residual[f]
+        if not is_solved:
+            status[i] = _FAILED
+        elif lasso.longest * (bound + math.sqrt(moved)) <= lasso.penalty:
+            status[i] = _OPTIMAL
+        elif moved == 0:  # more atoms are in doubt than a list holds
+            status[i] = _FAILED
+        _put_away(lasso, found, i, work, size)
+
+
+@step
+def _take_up(lasso: _Lasso, found: Supports, i: int, work: _Work) -> int:
+    """Restore a row's support from the last round, with the inverse of its Gram matrix."""
+    for size in range(found.sizes[i]):
+        j, value = found.members[i, size], found.values[i, size]
+        squared_norm = _set_overlaps(lasso.atoms, j, found.observed[i], work, size)
+        store(work.direction, size - size % lanes(work.values), splat(work.values, 0))
+        combine(work.direction, work.overlaps, work.inverse, size, 0, size)
+        rate = squared_norm - dot(work.overlaps, work.direction, size)
+        work.direction[size] = -1
+        add_outer(work.inverse, 1 / rate, work.direction, size + 1)
+        work.members[size], work.values[size], work.limits[j] = j, value, np.inf
+        work.signs[size] = 1.0 if value > 0 or lasso.positive else -1.0
+    return found.sizes[i]
+
+
+@step
+def _put_away(lasso: _Lasso, found: Supports, i: int, work: _Work, size: int) -> None:
+    """Note a row's support, and clear the work arrays."""
+    found.sizes[i], zero = size, splat(work.values, 0)
+    for a in range(size):
+        found.members[i, a], found.values[i, a] = work.members[a], work.values[a]
+        work.limits[work.members[a]] = lasso.penalty
+    for j in range(0, size, lanes(work.values)):
+        store(work.values, j, zero)
+        store(work.signs, j, zero)
+        store(work.overlaps, j, zero)
+        for a in range(size):
+            store(work.inverse, (a, j), zero)
+
+
+@step
+def _set_overlaps(atoms: Array, j: int, observed: Array, work: _Work, size: int) -> float:
+    """Atom `j`'s products with the members, over the observed features. Returns its own."""
+    for f in range(len(observed)):
+        work.masked[f] = atoms[j, f] * observed[f]
+    for a in range(size):
+        work.overlaps[a] = inner(work.masked, atoms[work.members[a]])
+    return inner(work.masked, work.masked)
+
+
+@step
+def _solve_row(
+    lasso: _Lasso, row: Array, observed: Array, listed: Array, work: _Work, size: int
+) -> tuple[int, bool]:
+    """The best code on the support and the listed atoms, and whether it was reached."""
+    peak, excesses = lasso.longest * math.sqrt(inner(row, row)), work.excesses[: len(listed)]
+    for _ in range(50 + 20 * len(work.members)):
+        mismatch, terms = _check_support(lasso, row, observed, work, size)
+        # The rounding allowance grows with the code. It is capped, or a diverged code would pass.
+        tolerance = _TOLERANCE * lasso.penalty + _ROUNDING * (peak + min(terms, 1e5 * peak))
+        if not mismatch <= tolerance:
+            size = _settle(lasso.thresholds, work, size)
+            continue
+
+        # An upper bound on how far each listed atom's correlation is over its limit.
+        scale = lasso.longest * scan(lasso.screen, listed, work.residual, work.unit, work.excesses)
+        for k in range(len(listed)):
+            pull = excesses[k] if lasso.positive else abs(excesses[k])
+            excesses[k] = (pull + lasso.margin) * scale - work.limits[listed[k]]
+        n_tried, least = 0, tolerance
+        while n_tried < _ENTRIES_PER_SCAN:
+            k = _largest(excesses, least)
+            if k < 0:
+                break
+            j, excesses[k] = np.intp(listed[k]), 0.0
+            squared_norm = _set_overlaps(lasso.atoms, j, observed, work, size)
+            pull = inner(row, work.masked) - dot(work.overlaps, work.values, size)
+            excess = (pull if lasso.positive else abs(pull)) - lasso.penalty
+            if excess > least:
+                size, has_entered = _enter(
+                    squared_norm, j, pull, lasso.penalty, lasso.thresholds, work, size
+                )
+                if not has_entered:
+                    return size, False
+                least = max(least, _MIN_EXCESS_SHARE * excess)
+            n_tried += excess > least or n_tried > 0
+        if n_tried == 0:
+            return size, True
+    return size, False
+
+
+@step
+def _check_support(
+    lasso: _Lasso, row: Array, observed: Array, work: _Work, size: int
+) -> tuple[float, float]:
+    """Set the residual, and put each member's ``correlation − sign × penalty`` in `overlaps`.
+
+    Returns the mean size of those, and the size of the terms that make up a correlation.
+    """
+    for f in range(len(row)):
+        work.residual[f] = row[f]
+    for a in range(size):
+        subtract(work.residual, work.values[a], lasso.atoms[work.members[a]])
+    for f in range(len(row)):
+        work.residual[f] *= observed[f]
+    mismatch = total = 0.0
+    for a in range(size):
+        pull = inner(work.residual, lasso.atoms[work.members[a]])
+        work.overlaps[a] = pull - work.signs[a] * lasso.penalty
+        mismatch += abs(work.overlaps[a])
+        total += abs(work.values[a])
+    return mismatch / max(size, 1), total * lasso.longest**2
+
+
+@inline
+def _largest(values: Array, least: float) -> int:
+    """The place of the largest value above `least`, or −1."""
+    best = -1
+    for k in range(len(values)):
+        if values[k] > least:
+            best, least = k, values[k]
+    return best
