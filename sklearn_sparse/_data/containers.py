@@ -10,6 +10,7 @@ from sklearn.utils.validation import validate_data
 from .._types import Array
 from .missing import with_nan_for_missing
 from .rows import NO_ROWS, Rows
+from .text import refuse_non_numbers
 
 
 def _is_instance(X: Any, module: str, name: str) -> bool:
@@ -36,18 +37,43 @@ def read_container(X: Any, needs_sizes: bool = False, estimator: Any = None) -> 
     if is_dask(X):
         from .dask_rows import DaskRows, frame_as_array
 
-        X = frame_as_array(X) if hasattr(X, "columns") else X
+        X = frame_as_array(_checked_dask_frame(X)) if hasattr(X, "columns") else X
         if X.ndim != 2 or X.dtype.kind not in "biuf" or not X.shape[1] > 0:
             raise ValueError(f"X must be a non-empty 2D array of real numbers, got {X!r}.")
         return DaskRows(X, needs_sizes)
-    X = with_nan_for_missing(X)
-    if getattr(X, "shape", ())[:1] == (0,):
+    if tuple(getattr(X, "shape", ()))[:1] == (0,) or (isinstance(X, list | tuple) and not X):
         raise ValueError(NO_ROWS)
+    return Rows(read_numbers(X, estimator, accept_sparse="csr"))
+
+
+def read_numbers(X: Any, estimator: Any, **options: Any) -> Any:
+    """An array of real numbers, with NaN for missing entries. `options` go to `check_array`."""
+    if _is_instance(X, "torch", "Tensor"):
+        # NumPy has no bfloat16. Any other tensor on the CPU shares its memory with the array.
+        X = (X.float() if str(X.dtype) == "torch.bfloat16" else X).numpy(force=True)
+    elif _is_instance(X, "dask.dataframe", "DataFrame"):
+        X = X.compute()
+    if hasattr(X, "columns"):  # a frame is checked while it still has its names and types
+        X = with_nan_for_missing(_checked(X))
+    else:
+        X = _checked(with_nan_for_missing(X))
     # Arrays of numbers keep their dtype, since converting would copy a memory map.
     is_numeric = getattr(getattr(X, "dtype", None), "kind", "O") in "biuf"
     dtype = None if is_numeric else [np.float64, np.float32]
-    options = {"accept_sparse": "csr", "dtype": dtype, "ensure_all_finite": False}
-    return Rows(check_array(X, estimator=estimator, input_name="X", **options))
+    return check_array(
+        X, dtype=dtype, ensure_all_finite=False, estimator=estimator, input_name="X", **options
+    )
+
+
+def _checked_dask_frame(frame: Any) -> Any:
+    """The columns' types are checked now, and text when its partition is read."""
+    refuse_non_numbers(sys.modules["pandas"].DataFrame(columns=frame.columns).astype(frame.dtypes))
+    return frame.map_partitions(_checked, meta=frame)
+
+
+def _checked(X: Any) -> Any:
+    refuse_non_numbers(X)
+    return X
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> Array | None:

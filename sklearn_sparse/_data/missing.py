@@ -7,9 +7,9 @@ import numpy as np
 
 
 def with_nan_for_missing(X: Any) -> Any:
-    """Replace masked entries, ``pd.NA`` and ``None``. Other input comes back as it is."""
-    if isinstance(X, list | tuple) and any(map(np.ma.isMaskedArray, X)):
-        X = np.ma.stack(X)
+    """Replace masked entries, ``pd.NA`` and ``None``. Lists become arrays."""
+    if isinstance(X, list | tuple):
+        X = np.ma.stack(X) if any(map(np.ma.isMaskedArray, X)) else np.asarray(X)
     if np.ma.isMaskedArray(X):
         # Only integers and booleans are converted, so that other types still meet their errors.
         X = np.ma.filled(X.astype(float) if X.dtype.kind in "biu" else X, np.nan)
@@ -17,11 +17,16 @@ def with_nan_for_missing(X: Any) -> Any:
     if pandas is None:
         return X
     if isinstance(X, pandas.DataFrame):
-        if not any(dtype.kind == "O" for dtype in X.dtypes):
-            return X
-    elif isinstance(X, list | tuple):
-        X = np.asarray(X)
-    elif not isinstance(X, np.ndarray):
-        return X
-    values = np.asarray(X)
-    return np.where(pandas.isna(values), np.nan, values) if values.dtype == object else X
+        return _frame_with_nan(X, pandas)
+    if isinstance(X, np.ndarray) and X.dtype == object:
+        return np.where(pandas.isna(X), np.nan, X)
+    return X
+
+
+def _frame_with_nan(frame: Any, pandas: Any) -> Any:
+    is_sparse = [isinstance(dtype, pandas.SparseDtype) for dtype in frame.dtypes]
+    if all(is_sparse) and all(dtype.fill_value == 0 for dtype in frame.dtypes):
+        return frame  # it becomes a sparse matrix, whose absent entries can only be zeros
+    if not any(is_sparse) and not any(dtype.kind == "O" for dtype in frame.dtypes):
+        return frame
+    return with_nan_for_missing(np.asarray(frame))

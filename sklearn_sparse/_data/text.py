@@ -1,28 +1,64 @@
-"""Naming the column that keeps a table from being read as numbers."""
+"""Refusing, by name, a column that holds text, times or categories.
 
-from datetime import date, time, timedelta
+NumPy would turn some of these into numbers without a word: a missing date becomes -9.2e18.
+"""
+
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-
-def _is_text(value: Any) -> bool:
-    if isinstance(value, str | bytes):
-        try:
-            float(value)
-        except ValueError:
-            return True
-    return isinstance(value, date | time | timedelta)
+# How the names of categorical types begin in pandas, polars and pyarrow.
+_CATEGORICAL = ("category", "Categorical", "Enum", "dictionary")
+_PLAIN = {float, int, bool, type(None)}
 
 
-def refuse_text(X: Any) -> None:
-    """Raise if a column holds text or times. It is slow, so call it only once reading failed."""
-    values = np.asarray(X.to_numpy() if hasattr(X, "to_numpy") else X, dtype=object)
-    if values.ndim != 2:
-        return
-    for name, column in zip(getattr(X, "columns", range(values.shape[1])), values.T, strict=True):
-        if (text := next(filter(_is_text, column), None)) is not None:
+def refuse_non_numbers(X: Any) -> None:
+    """Missing entries pass, and so does text that spells a number."""
+    for name, dtype, values in _suspect_columns(X):
+        if str(dtype).startswith(_CATEGORICAL):
             raise ValueError(
-                f"X must hold numbers, but column {name!r} holds {text!r}. Encode that column "
-                "first, or leave it out with a ColumnTransformer."
+                f"X must hold numbers, but column {name!r} holds categories, which have no order "
+                "or distance. Encode it first, or convert it to floats if its labels are amounts."
             )
+        if values.dtype.kind in "mM" or getattr(dtype, "kind", None) in ("m", "M"):
+            raise _not_numbers(name, f"values of type {dtype}")
+        if values.dtype.kind in "OSUT" and not _PLAIN.issuperset(map(type, values)):
+            for value in values.tolist():
+                if _is_refused(value):
+                    raise _not_numbers(name, repr(value))
+
+
+def _not_numbers(name: Any, content: str) -> ValueError:
+    return ValueError(
+        f"X must hold numbers, but column {name!r} holds {content}. Encode that column first, or "
+        "leave it out with a ColumnTransformer."
+    )
+
+
+def _suspect_columns(X: Any) -> Iterator[tuple[Any, Any, Any]]:
+    """The name, type and values of each column that may hold something else than numbers."""
+    if hasattr(X, "column_names"):  # pyarrow
+        for name, column in zip(X.column_names, X.columns, strict=True):
+            yield name, column.type, np.asarray(column)
+    elif hasattr(X, "iter_columns"):  # polars
+        for column in X.iter_columns():
+            if not column.dtype.is_numeric():
+                yield column.name, column.dtype, column.to_numpy()
+    elif hasattr(X, "iloc") and X.ndim == 2:  # pandas, whose names need not differ
+        for number, (name, dtype) in enumerate(X.dtypes.items()):
+            if dtype.kind not in tuple("biufc"):
+                yield name, dtype, np.asarray(X.iloc[:, number].dropna())
+    elif getattr(getattr(X, "dtype", None), "kind", "f") not in "biufc" and X.ndim and X.size:
+        for number, values in enumerate(np.asarray(X).reshape(-1, X.shape[-1]).T):
+            yield number, X.dtype, values
+
+
+def _is_refused(value: Any) -> bool:
+    if value is None or isinstance(value, dict):  # for a dict, scikit-learn wants a TypeError
+        return False
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return True
+    return isinstance(value, np.datetime64 | np.timedelta64)

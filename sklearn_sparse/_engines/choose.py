@@ -9,6 +9,7 @@ from .gibbs import BlockGibbs
 from .interface import Engine, Request
 from .large.lasso import ShortlistLasso
 from .large.pursuit import ShortlistPursuit
+from .low_rank import LowRankConditional
 from .map.engine import MapSolver
 from .omp import MatchingPursuit
 from .spike_slab.engine import SupportSampler
@@ -24,6 +25,7 @@ def choose_engine(problem: Problem, request: Request) -> Engine:
         MapSolver,
         SharedFactorisation,
         BlockGibbs,
+        LowRankConditional,
         GaussianConditional,
         ExpectationPropagation,
         AnnealedImportanceSampling,

@@ -16,20 +16,20 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from .._checks import check_flag, draw_seed
-from .._data.containers import is_dask, read_container, read_rows
+from .._data.containers import read_container, read_rows
 from .._data.rows import Rows
-from .._data.text import refuse_text
-from .._engines.gaussian import MAX_FEATURES
+from .._model.model import geometric_mean
+from .._model.standard import SMALLEST_UNIT
 from .._parallel import worker_threads
 from .._tables.fit import TableModel, fit_table
 from .._types import Array, Seed
-from . import fit_warnings, jobs
+from . import filling, fit_warnings
 from .callbacks import CallbackSupportMixin, fit_task
 from .frames import as_output
 from .learner import SparseCodingLearner
 from .wrapper import LearnerWrapper
 
-_WIDE_TABLE_ATOMS = 32  # for a table that is too wide for its covariance to be formed
+_FEW_ENTRIES = 10  # in a column. With fewer, its intervals are too narrow.
 
 
 class SparseCodingImputer(
@@ -43,26 +43,33 @@ class SparseCodingImputer(
     Parameters
     ----------
     learner : SparseCodingLearner, default=None
-        The model of the rows, which is cloned. None fits one with the Gaussian prior and a sigma
-        for each column, and chooses its size and its shrinkage by hiding observed entries.
+        The model of the rows, which is cloned. None fits a Gaussian model, with no sparse codes
+        and a sigma for each column, and chooses its size and shrinkage by hiding observed entries.
         Setting ``learner__beta`` or the like on None starts from
         ``SparseCodingLearner(prior="gaussian", sigma="learn_per_feature")``.
     add_indicator : bool, default=False
-        Append a column of zeros and ones for each column that had holes in `fit`.
+        Append a column of zeros and ones for each column that had missing values in `fit`.
     sample_posterior : bool, default=False
         Fill with a draw from the predictive distribution, and not with its mean. For multiple
         imputation, transform once for each of several values of `random_state`.
+    min_value : float or array-like of shape (n_features,), default=-np.inf
+        The least value to fill in, for all columns or for each. A mean is clipped to it, and a
+        draw is repeated until it fits. Observed entries are never changed.
+    max_value : float or array-like of shape (n_features,), default=np.inf
+        The greatest value to fill in, likewise.
+    keep_empty_features : bool, default=False
+        Keep the columns that `fit` never observed, and fill them with 0. False drops them.
     n_jobs : int, default=None
         The number of threads, in joblib's sense. Results do not depend on it.
     random_state : int, RandomState or Generator, default=None
-        Seeds the fit and the draws. Within one call, equal rows get equal draws.
+        Seeds the fit and the draws. Rows get independent draws, even if they are equal.
     verbose : int, default=0
         From 1 up, `fit` shows a progress bar.
 
     Attributes
     ----------
     learner_ : SparseCodingLearner
-        The fitted model, in the table's own units, without the columns that were dropped.
+        The fitted model, in the table's own units, without the columns that were never observed.
     indicator_ : sklearn.impute.MissingIndicator or None
         What `add_indicator` appends, or None without it.
     n_features_in_ : int
@@ -81,6 +88,7 @@ class SparseCodingImputer(
 
     _kept: Array  # for each column, whether `fit` observed any of it
     _had_holes: Array
+    n_features_in_: int
 
     def __init__(
         self,
@@ -88,6 +96,9 @@ class SparseCodingImputer(
         *,
         add_indicator: bool = False,
         sample_posterior: bool = False,
+        min_value: ArrayLike | None = -np.inf,
+        max_value: ArrayLike | None = np.inf,
+        keep_empty_features: bool = False,
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: int = 0,
@@ -95,6 +106,9 @@ class SparseCodingImputer(
         self.learner = learner
         self.add_indicator = add_indicator
         self.sample_posterior = sample_posterior
+        self.min_value = min_value
+        self.max_value = max_value
+        self.keep_empty_features = keep_empty_features
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -116,6 +130,7 @@ class SparseCodingImputer(
         """
         with self._restored_on_error(), worker_threads():
             table, learner = self._read(X, reset=True), self._new_learner()
+            self._bounds()
             n_observed = table.fold(_count_observed, operator.add, None)
             self._kept, self._had_holes = n_observed > 0, n_observed < table.n_rows
             if not self._kept.any():
@@ -123,20 +138,22 @@ class SparseCodingImputer(
             data = self._kept_columns(table, needs_sizes=True)
             with fit_task(self, X, y, table.n_rows, max_parts=1) as task:
                 with task.handed_to(learner):
-                    n_wild = self._fit_learner(learner, data)
+                    found = self._fit_learner(learner, data, n_observed[self._kept])
                 if hasattr(self, "feature_names_in_"):
                     learner.feature_names_in_ = self.feature_names_in_[self._kept]
                 self.learner_ = learner
-        fit_warnings.give([fit_warnings.wild_rows(n_wild)])
+        fit_warnings.give(found)
         return self
 
     def transform(self, X: Any) -> Any:
-        """Fill the holes. Columns that `fit` never observed are dropped, with a warning.
+        """Fill the missing entries.
+
+        Columns that `fit` never observed are dropped with a warning, unless `keep_empty_features`.
 
         Parameters
         ----------
         X : array-like or Dask array of shape (n_samples, n_features)
-            The table. Any entry may be missing, also in a column that had no holes in `fit`.
+            The table. Any entry may be missing, also in a column that was complete in `fit`.
 
         Returns
         -------
@@ -144,21 +161,16 @@ class SparseCodingImputer(
             The columns, and then the indicators under `add_indicator`. float32 if `X` is.
         """
         check_is_fitted(self)
-        table, model = self._read(X, reset=False), self.learner_._model()
-        if dropped := fit_warnings.column_names(self, ~self._kept):
+        table, model, columns = self._read(X, reset=False), self.learner_._model(), self._columns()
+        if dropped := fit_warnings.column_names(self, ~columns.is_kept):
             warnings.warn(
                 f"Skipping features without any observed values in fit: {dropped}.", stacklevel=3
             )
-        job = (
-            jobs.DrawHoles(model, table.dtype, draw_seed(self.random_state))
-            if self.sample_posterior
-            else jobs.Impute(model, table.dtype)
-        )
-        filled = self._kept_columns(table).map(job, self.n_jobs or self.learner_.n_jobs)[0]
-        if self.add_indicator and self._had_holes.any():
-            indicators = np.isnan(table.X[:, self._had_holes]).astype(table.dtype)
-            filled = np.concatenate([filled, indicators], axis=1)
-        return as_output(self, filled)
+        job = filling.FillMeans(model, table.dtype, columns)
+        if self.sample_posterior:
+            job = filling.FillDraws(model, table.dtype, columns, draw_seed(self.random_state))
+            table = filling.numbered(table)
+        return as_output(self, table.map(job, self.n_jobs or self.learner_.n_jobs)[0])
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Name the columns of `transform`.
@@ -174,9 +186,9 @@ class SparseCodingImputer(
             The columns that are kept, and then ``missingindicator_<name>`` for each indicator.
         """
         check_is_fitted(self)
-        names = super().get_feature_names_out(input_features)
-        marked = names[self._had_holes & bool(self.add_indicator)]
-        return np.array([*names[self._kept], *(f"missingindicator_{n}" for n in marked)], object)
+        names, columns = super().get_feature_names_out(input_features), self._columns()
+        indicators = [f"missingindicator_{name}" for name in names[columns.has_indicator]]
+        return np.array([*names[columns.is_kept], *indicators], object)
 
     @property
     def indicator_(self) -> MissingIndicator | None:
@@ -190,17 +202,24 @@ class SparseCodingImputer(
         return SparseCodingLearner(prior="gaussian", sigma="learn_per_feature")
 
     def _read(self, X: Any, reset: bool) -> Rows:
-        check_flag("add_indicator", self.add_indicator)
-        check_flag("sample_posterior", self.sample_posterior)
+        for name in ("add_indicator", "sample_posterior", "keep_empty_features"):
+            check_flag(name, getattr(self, name))
         self._check_shared_parameters()
         if sparse.issparse(X):
             raise TypeError("X must be dense, but it is a sparse matrix. Pass X.toarray().")
-        try:
-            return read_rows(self, X, reset=reset, needs_sizes=reset)
-        except (TypeError, ValueError):
-            if not is_dask(X):
-                refuse_text(X)
-            raise
+        return read_rows(self, X, reset=reset, needs_sizes=reset or self.sample_posterior)
+
+    def _bounds(self) -> tuple[Array, Array]:
+        low = _read_bound("min_value", self.min_value, -np.inf, self.n_features_in_)
+        high = _read_bound("max_value", self.max_value, np.inf, self.n_features_in_)
+        if wrong := fit_warnings.column_names(self, ~(low < high)):
+            raise ValueError(f"min_value must be below max_value, but is not in column(s) {wrong}.")
+        return low, high
+
+    def _columns(self) -> filling.Columns:
+        is_kept = self._kept | bool(self.keep_empty_features)
+        has_indicator = self._had_holes & bool(self.add_indicator)
+        return filling.Columns(self._kept, is_kept, has_indicator, *self._bounds())
 
     def _kept_columns(self, table: Rows, needs_sizes: bool = False) -> Rows:
         return table if self._kept.all() else read_container(table.X[:, self._kept], needs_sizes)
@@ -209,20 +228,33 @@ class SparseCodingImputer(
         """`X` as `learner_` sees it, for plots."""
         return self._kept_columns(self._read(X, reset=False)).X
 
-    def _fit_learner(self, learner: SparseCodingLearner, data: Rows) -> int:
-        """Returns how many wild rows the user has yet to be told of."""
+    def _fit_learner(
+        self, learner: SparseCodingLearner, data: Rows, n_observed: Array
+    ) -> list[Warning | None]:
+        """Returns the warnings that the user has yet to be given."""
         if self.learner is not None:
             learner.fit(data.X)
-            return 0
-        if data.n_features > MAX_FEATURES:
-            learner.set_params(n_components=min(_WIDE_TABLE_ATOMS, data.n_rows // 4 + 1))
-            self._fit_wrapped(learner, data.X)
-            return learner._state.n_wild
+            return [self._rare_columns(n_observed, data.n_rows)]
         with tqdm(desc="fit", unit=" steps", disable=not self.verbose) as bar:
             found = fit_table(data, draw_seed(learner.random_state), bar.update)
         self._fit_wrapped(learner.set_params(**_fixed_model(found), verbose=0), found.rows)
         learner.mean_ = found.mean  # it allows for outliers, which the rows' own mean does not
-        return found.n_wild
+        if np.any(found.units != 1):
+            _change_units(learner, found)
+        rare = self._rare_columns(found.n_observed, len(found.rows))
+        return [fit_warnings.wild_rows(found.n_wild), rare]
+
+    def _rare_columns(self, n_observed: Array, n_rows: int) -> Warning | None:
+        """The counts are of the modelled columns, in the rows that the model was fitted to."""
+        is_rare = self._kept.copy()
+        is_rare[self._kept] = n_observed < min(_FEW_ENTRIES, n_rows / 2)
+        if not (names := fit_warnings.column_names(self, is_rare)):
+            return None
+        return UserWarning(
+            f"fit saw fewer than {_FEW_ENTRIES} values in column(s) {names}. What is filled in "
+            "there is a rough guess, and its intervals and draws are too narrow. Drop those "
+            "columns, or collect more of them."
+        )
 
     def _save_private(self, attributes: dict[str, Any]) -> dict[str, Any]:
         if "_kept" not in attributes:
@@ -256,3 +288,25 @@ def _fixed_model(found: TableModel) -> dict[str, Any]:
         "beta": float(typical**-2),
         "sigma": found.sigma,
     }
+
+
+def _change_units(learner: SparseCodingLearner, found: TableModel) -> None:
+    """Restate a learner that was fitted in `found.units` in the table's own units."""
+    atoms = found.atoms * found.units
+    lengths = np.hypot.reduce(atoms, axis=1)  # their squares may underflow
+    learner.mean_, learner.components_ = found.mean * found.units, atoms / lengths[:, None]
+    learner.sigma_ = np.maximum(found.sigma * found.units, np.finfo(float).tiny)
+    width = max(geometric_mean(learner.sigma_), SMALLEST_UNIT)
+    learner.widths_, learner.beta_ = lengths / width, width**-2
+
+
+def _read_bound(name: str, value: Any, default: float, n_features: int) -> Array:
+    try:
+        bound = np.array(default if value is None else value, dtype=float)
+    except (TypeError, ValueError):
+        bound = np.array(np.nan)
+    if bound.shape not in ((), (n_features,)) or np.isnan(bound).any():
+        raise ValueError(
+            f"{name} must be a number, or {n_features} numbers, one for each column, got {value!r}."
+        )
+    return np.full(n_features, bound)

@@ -6,9 +6,8 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array
 
-from .._data.missing import with_nan_for_missing
+from .._data.containers import read_numbers
 from .._patches.grid import Shape
 from .._types import Array
 
@@ -113,15 +112,4 @@ def _is_list_of_items(X: Any) -> bool:
 
 
 def _numbers(estimator: Any, X: Any) -> Array:
-    X = with_nan_for_missing(X)
-    # Arrays of numbers keep their dtype, since converting would copy them.
-    is_numeric = getattr(getattr(X, "dtype", None), "kind", "O") in "biuf"
-    return check_array(
-        X,
-        dtype=None if is_numeric else [np.float64, np.float32],
-        ensure_all_finite=False,
-        ensure_2d=False,
-        allow_nd=True,
-        estimator=estimator,
-        input_name="X",
-    )
+    return read_numbers(X, estimator, ensure_2d=False, allow_nd=True)

@@ -6,7 +6,6 @@ data's units. A job holds only the model, so it is cheap to send to a worker.
 
 import warnings
 from functools import partial
-from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -135,24 +134,6 @@ class Impute(_Job):
         if not self.request.with_std:
             return filled, found.converged
         return filled, np.where(holes, found.std * self.model.sigma, 0), found.converged
-
-
-class DrawHoles(_Job):
-    """Rows whose holes are drawn from the predictive distribution."""
-
-    request = Request(Task.DRAW)
-
-    def __init__(self, model: Model, dtype: Any, seed: int) -> None:
-        super().__init__(model)
-        self.outputs, self.seed = [((model.atoms.shape[1],), dtype)], seed
-
-    def run(self, form: StandardForm, engine: Engine, rows: Array) -> tuple[Array, ...]:
-        holes = np.isnan(rows)
-        # Each row seeds its own draw, which so depends neither on its place nor on its neighbours.
-        digests = (sha256(row.tobytes()).digest() for row in np.where(holes, np.inf, rows))
-        rngs = [np.random.default_rng([self.seed, *np.frombuffer(d, "<u4")]) for d in digests]
-        found = engine.draw(form.standard_rows(rows), rngs)
-        return np.where(holes, form.model_rows(found.values), rows), found.converged
 
 
 class Rebuild:

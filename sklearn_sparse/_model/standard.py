@@ -13,6 +13,8 @@ from .._types import Array
 from ..priors._density import Density
 from .model import Model
 
+SMALLEST_UNIT = 1e-100  # a prior may square it. Any unit gives the same results.
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -34,7 +36,7 @@ class StandardForm:
     """Carries rows from a model's units to its `problem`, and results back."""
 
     def __init__(self, model: Model) -> None:
-        self.model, self.unit = model, model.typical_sigma
+        self.model, self.unit = model, max(model.typical_sigma, SMALLEST_UNIT)
         # A code of the problem times its unit is a code of the model.
         self.code_units = self.unit * model.widths
         atoms = model.atoms * model.widths[:, None]

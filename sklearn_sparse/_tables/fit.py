@@ -6,56 +6,97 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.rows import Rows
+from .._engines.gaussian import MAX_FEATURES
 from .._learning.moments import Moments
 from .._learning.wild_rows import fit_screen
 from .._types import Array
-from . import covariance, validation
+from . import covariance, validation, wide
 from .factors import Factors
 
 _MAX_ROWS = 20_000  # a longer table is sampled
+_MAX_WIDE_ENTRIES = 2**23  # and so is a wide one that has more entries than this
+_ALWAYS_NARROW = 256  # columns, up to which the full covariance is cheap however few the rows
 _FINAL_STEPS = 3  # of EM, once the hidden entries are back
 _CONSTANT_SIGMA = 1e-9  # as a share of the column's value. The model needs some noise everywhere.
 # A table may hold a small group of rows far from the rest, and EM copes with outliers. So only
 # rows that lie this many times as far out as the ordinary ones count as wild.
 _LEAST_WILD = 50.0
+_ORDINARY_SIZE = 1e15  # a column beyond this, or below its inverse, is fitted in another unit
 
 
 class TableModel(NamedTuple):
+    """The first four count in multiples of `units`."""
+
     mean: Array
     atoms: Array  # for Gaussian codes of unit variance
     sigma: Array
     rows: Array  # those that it was fitted to, with their holes filled
+    units: Array  # 1, except where a column's squares could underflow or swamp the others'
+    n_observed: Array  # in each column of those rows
     n_wild: int
 
 
 def fit_table(data: Rows, seed: int, on_step: Callable[[], object]) -> TableModel:
     """Every column must have an observed entry."""
     rng = np.random.default_rng(seed)
-    sample, n_wild = _without_wild_rows(data.take(data.draw(_MAX_ROWS, rng)))
+    is_wide = data.n_features > np.clip(data.n_rows, _ALWAYS_NARROW, MAX_FEATURES)
+    n_rows = max(_MAX_WIDE_ENTRIES // data.n_features, 256) if is_wide else _MAX_ROWS
+    sizes = data.fold(lambda rows, _: np.fmax.reduce(np.abs(rows)), np.fmax, None)
+    is_extreme = (sizes > _ORDINARY_SIZE) | ((sizes > 0) & (sizes < 1 / _ORDINARY_SIZE))
+    units = np.where(is_extreme, np.ldexp(1.0, np.frexp(sizes)[1]), 1)  # which divide exactly
+    sample, n_wild = _without_wild_rows(data.take(data.draw(n_rows, rng)) / units)
     # The whole table stands in for a column that the sample has too little of.
-    moments, whole = Moments.of(sample), data.fold(Moments.of, Moments.merge, None)
+    whole = data.fold(lambda rows, _: Moments.of(rows / units), Moments.merge, None)
+    moments = Moments.of(sample)
     mean = np.where(moments.counts > 0, moments.means, whole.means)
     spreads = np.where(moments.counts > 1, moments.column_spreads, whole.column_spreads)
     varies, rows = spreads > 0, np.tile(mean, (len(sample), 1))
     standard = (sample[:, varies] - mean[varies]) / spreads[varies]
     sigma = _CONSTANT_SIGMA * np.where(mean != 0, np.abs(mean), spreads.max() or 1.0)
     if np.isnan(standard).all():  # no column varies, and an atom that joins none of them will do
-        return TableModel(mean, np.eye(1, len(mean)) * sigma, sigma, rows, n_wild)
+        atoms = np.eye(1, len(mean)) * sigma
+    else:
+        found = (_fit_wide if is_wide else _fit_narrow)(standard, rng, on_step)
+        atoms, spreads = np.zeros((len(found.atoms), len(mean))), spreads[varies]
+        atoms[:, varies], sigma[varies] = found.atoms * spreads, found.sigma * spreads
+        rows[:, varies] += found.rows * spreads
+        mean[varies] += found.mean * spreads
+    return TableModel(mean, atoms, sigma, rows, units, moments.counts, n_wild)
 
-    choice = validation.choose(standard, rng, on_step)
-    completion = covariance.complete(choice.estimate, standard)
+
+class _Standardised(NamedTuple):
+    mean: Array
+    atoms: Array
+    sigma: Array
+    rows: Array
+
+
+def _fit_narrow(
+    rows: Array, rng: np.random.Generator, on_step: Callable[[], object]
+) -> _Standardised:
+    choice = validation.choose(rows, rng, on_step)
+    completion = covariance.complete(choice.estimate, rows)
     for _ in range(_FINAL_STEPS):
         estimate = covariance.update(completion, choice.shrinkage, choice.n_atoms)
-        completion = covariance.complete(estimate, standard)
+        completion = covariance.complete(estimate, rows)
         on_step()
     estimate = covariance.update(completion, choice.shrinkage)
+    atoms, sigma = Factors(estimate.covariance).split(choice.n_atoms)
+    return _Standardised(
+        estimate.mean, choice.spread * atoms, choice.spread * sigma, completion.rows
+    )
 
-    atoms, units = np.zeros((choice.n_atoms, len(mean))), choice.spread * spreads[varies]
-    standard_atoms, standard_sigma = Factors(estimate.covariance).split(choice.n_atoms)
-    atoms[:, varies], sigma[varies] = standard_atoms * units, standard_sigma * units
-    rows[:, varies] += completion.rows * spreads[varies]
-    mean[varies] += estimate.mean * spreads[varies]
-    return TableModel(mean, atoms, sigma, rows, n_wild)
+
+def _fit_wide(
+    rows: Array, rng: np.random.Generator, on_step: Callable[[], object]
+) -> _Standardised:
+    estimate, spread = validation.choose_wide(rows, rng, on_step)
+    for _ in range(_FINAL_STEPS):
+        completion = wide.complete(estimate, rows)
+        estimate = wide.update(completion, len(estimate.atoms))
+        on_step()
+    mean, atoms, sigma = estimate
+    return _Standardised(mean, spread * atoms, spread * sigma, completion.rows)
 
 
 def _without_wild_rows(sample: Array) -> tuple[Array, int]:

@@ -5,14 +5,15 @@ Some observed entries are hidden, and each choice is judged by how well it predi
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from .._types import Array
-from . import covariance
-from .covariance import Completion, Estimate
+from . import covariance, wide
+from .covariance import Estimate
 from .factors import Factors
 
 _N_PARTS = 10  # a fold hides one of this many parts of the observed entries
@@ -35,16 +36,21 @@ class Choice(NamedTuple):
 class _Trial(NamedTuple):
     """Each fold's estimate, and what it makes of the fold's rows."""
 
-    estimates: list[Estimate]
-    completions: list[Completion]
+    estimates: list[Any]  # these two are of `covariance` or of `wide`
+    completions: list[Any]
     error: float  # the RMS over the hidden entries
     z_scores: Array
 
 
 class _Folds:
     def __init__(
-        self, rows: Array, rng: np.random.Generator, on_step: Callable[[], object]
+        self,
+        rows: Array,
+        complete: Callable[[Any, Array], Any],
+        rng: np.random.Generator,
+        on_step: Callable[[], object],
     ) -> None:
+        self.complete, self.entries_per_column = complete, np.sum(~np.isnan(rows)) / rows.shape[1]
         observed = rng.permutation(np.flatnonzero(~np.isnan(rows)))
         parts = np.array_split(observed, min(_N_PARTS, len(observed)))
         self.hidden = parts[: math.ceil(_ENOUGH_ENTRIES / len(parts[0]))]
@@ -53,42 +59,61 @@ class _Folds:
         for table, hidden in zip(self.tables, self.hidden, strict=True):
             table.flat[hidden] = np.nan
 
-    def judge(self, estimates: list[Estimate]) -> _Trial:
-        found = list(map(covariance.complete, estimates, self.tables))
+    def judge(self, estimates: list[Any]) -> _Trial:
+        found = list(map(self.complete, estimates, self.tables))
         pairs = list(zip(found, self.hidden, strict=True))
         errors = np.concatenate([each.rows.flat[hidden] for each, hidden in pairs]) - self.truth
         std = np.concatenate([each.std.flat[hidden] for each, hidden in pairs])
         self.on_step()
         return _Trial(estimates, found, float(np.sqrt(np.mean(errors**2))), errors / std)
 
-    def improve(self, trial: _Trial, shrinkage: float, n_atoms: int | None, steps: int) -> _Trial:
+    def improve(self, trial: _Trial, update: Callable[[Any], Any], steps: int) -> _Trial:
         """Take steps of EM for as long as they pay."""
         for _ in range(steps):
             previous = trial.error
-            trial = self.judge(
-                [covariance.update(c, shrinkage, n_atoms) for c in trial.completions]
-            )
+            trial = self.judge(list(map(update, trial.completions)))
             if trial.error > (1 - _SMALL_GAIN) * previous:
                 break
         return trial
 
+    def spread(self, trial: _Trial) -> float:
+        return _spread(trial.z_scores) * _allowance(self.entries_per_column)
+
 
 def choose(rows: Array, rng: np.random.Generator, on_step: Callable[[], object]) -> Choice:
     """`rows` are standardised, and have at least one observed entry."""
-    folds = _Folds(rows, rng, on_step)
+    folds = _Folds(rows, covariance.complete, rng, on_step)
     shrinkage, trial = _choose_shrinkage(folds)
     n_atoms, trial = _choose_size(folds, trial)
-    trial = folds.improve(trial, shrinkage, n_atoms, _MAX_STEPS)
-    spread = _spread(trial.z_scores) * _allowance(np.sum(~np.isnan(rows)) / rows.shape[1])
-    return Choice(shrinkage, n_atoms, spread, trial.estimates[0])
+    trial = folds.improve(trial, _em_step(shrinkage, n_atoms), _MAX_STEPS)
+    return Choice(shrinkage, n_atoms, folds.spread(trial), trial.estimates[0])
+
+
+def choose_wide(
+    rows: Array, rng: np.random.Generator, on_step: Callable[[], object]
+) -> tuple[wide.Estimate, float]:
+    """Add atoms, half as many again each time, until it fails twice running. Also the spread."""
+    folds = _Folds(rows, wide.complete, rng, on_step)
+    start = folds.judge([wide.independent(rows.shape[1])] * len(folds.tables))
+    n_atoms, best = 1, folds.improve(start, partial(wide.update, n_atoms=1), _MAX_STEPS)
+    n_failures = 0
+    while n_failures < 2 and (n_atoms := math.ceil(1.5 * n_atoms)) < min(rows.shape):
+        trial = folds.improve(best, partial(wide.update, n_atoms=n_atoms), _MAX_STEPS)
+        pays = trial.error < (1 - _SIZE_TOLERANCE) * best.error
+        best, n_failures = (trial, 0) if pays else (best, n_failures + 1)
+    return best.estimates[0], folds.spread(best)
+
+
+def _em_step(shrinkage: float, n_atoms: int | None = None) -> Callable[[Any], Estimate]:
+    return partial(covariance.update, shrinkage=shrinkage, n_atoms=n_atoms)
 
 
 def _choose_shrinkage(folds: _Folds) -> tuple[float, _Trial]:
     """Lower it until the error rises. Each run of EM sets out from the one before."""
     start = folds.judge([Estimate.independent(folds.tables[0].shape[1])] * len(folds.tables))
-    chosen, best = _SHRINKAGES[0], folds.improve(start, _SHRINKAGES[0], None, 1)
+    chosen, best = _SHRINKAGES[0], folds.improve(start, _em_step(_SHRINKAGES[0]), 1)
     for shrinkage in _SHRINKAGES[1:]:
-        trial = folds.improve(best, shrinkage, None, _TRIAL_STEPS)
+        trial = folds.improve(best, _em_step(shrinkage), _TRIAL_STEPS)
         if trial.error >= best.error:
             break
         chosen, best = shrinkage, trial

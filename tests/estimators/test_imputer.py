@@ -21,7 +21,6 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_sparse import SparseCodingImputer, SparseCodingLearner
-from sklearn_sparse._estimators import imputer as imputer_module
 from sklearn_sparse._tables import covariance
 from sklearn_sparse._tables import fit as table_fit
 from tests.helpers import fixed, planted, with_holes
@@ -149,14 +148,21 @@ def test_a_column_that_the_sample_of_a_long_table_misses_gets_its_mean(monkeypat
     monkeypatch.setattr(table_fit, "_MAX_ROWS", 50)
     table = np.column_stack([planted(20_000, 3, 1, 0.1)[0], np.full(20_000, np.nan)])
     table[:2, 3] = 4, 6
-    np.testing.assert_allclose(fill(table)[2:, 3], 5, atol=0.1)
+    with pytest.warns(UserWarning, match=r"fewer than 10 values in column\(s\) \[3\]"):
+        np.testing.assert_allclose(fill(table)[2:, 3], 5, atol=0.1)
 
 
-def test_a_table_too_wide_for_its_covariance_is_fitted_by_steps(monkeypatch):
-    monkeypatch.setattr(imputer_module, "MAX_FEATURES", 10)
-    imputer = SparseCodingImputer(random_state=0).fit(X)
-    assert imputer.learner_.n_iter_ > 0
-    assert error(imputer.transform(X), WINE, X) < 0.85
+@pytest.mark.parametrize("n_columns", [300, 2100])
+def test_a_wide_table_nears_the_truth_without_forming_its_covariance(n_columns, monkeypatch):
+    monkeypatch.delattr(covariance, "complete")
+    model = fixed(planted(1, n_columns, 3, 0)[1] * np.sqrt(n_columns), 0.5, 1.0, prior="gaussian")
+    truth = model.sample(100, random_state=0)[0]
+    X = with_holes(truth, 0.2)
+    imputer = SparseCodingImputer(random_state=0).fit(X[:70])
+    truth, X = truth[70:], X[70:]
+    filled, std = imputer.learner_.impute(X, return_std=True)
+    assert error(filled, truth, X) < 1.1 * error(model.impute(X), truth, X)
+    assert 0.86 < np.mean((np.abs(filled - truth) < 1.645 * std)[np.isnan(X)]) < 0.94
 
 
 def frame():
