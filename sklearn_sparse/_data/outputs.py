@@ -24,7 +24,10 @@ class SparseOutput:
         self.dtype = dtype
         self.parts = {-1: sparse.csr_matrix((0, n_columns), dtype=dtype)}  # by first row
 
-    def put(self, block: slice, values: Array) -> None:
+    def put(self, block: slice, values: Array | sparse.csr_matrix) -> None:
+        if isinstance(values, sparse.csr_matrix):
+            self.parts[block.start] = values
+            return
         places = np.flatnonzero(values != 0)
         starts = np.searchsorted(places, values.shape[1] * np.arange(len(values) + 1))
         entries = values.ravel()[places].astype(self.dtype), places % values.shape[1], starts

@@ -83,7 +83,7 @@ class Encode(_Job):
         if self.split_sign:
             codes = sparse.hstack([codes.maximum(0), (-codes).maximum(0)], format="csr")
         codes = codes.astype(self.outputs[0][1])
-        return codes.toarray(), trusted
+        return codes if self.is_sparse else codes.toarray(), trusted
 
 
 class Score(_Job):

@@ -1,6 +1,7 @@
 """Lasso and pursuit codes of large dictionaries, against their conditions and scikit-learn's."""
 
 import gc
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -107,6 +108,17 @@ def test_a_code_depends_neither_on_its_neighbours_nor_on_the_container(method):
     split = model.set_params(sparse_output=True, split_sign=True).transform(X)
     assert split.nnz == np.count_nonzero(codes)
     np.testing.assert_array_equal(split.toarray(), np.maximum(np.hstack([codes, -codes]), 0))
+
+
+def test_sparse_codes_take_no_gram_matrix_and_no_dense_block():
+    rows, atoms = planted(600, 8, 8000, 0.1, density=0.0002)
+    model = fixed(atoms, sparse_output=True)
+    model.transform(rows[:1])
+    tracemalloc.start()
+    model.transform(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6e6
 
 
 def test_the_engine_is_kept_until_an_attribute_changes(monkeypatch):
