@@ -1,0 +1,91 @@
+"""Fitting the atoms to given events."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from .._types import Array
+from .products import Activations, gather, synthesize
+
+_CONJUGATE_STEPS = 3  # events overlap little, so the normal equations are nearly diagonal
+_SPARE_ENERGY = 0.005  # the share of a waveform that may be cut off, to bring it to the middle
+
+
+def improve_atoms(
+    atoms: Array,
+    events: Sequence[Activations],
+    residuals: Sequence[Array],
+    weights: Sequence[Array],
+) -> tuple[Array, float]:
+    """Weighted least squares by conjugate gradients. Returns the atoms and the fall in Σ w r².
+
+    The atoms come back with a margin on each side, which holds what the residuals have there, and
+    not at unit norm. The sequences have an entry for each strip.
+    """
+    n_atoms, length, _ = atoms.shape
+    margin = length // 4
+
+    def gathered(signals: Sequence[Array], extra: int = 0) -> Array:
+        return np.sum(
+            [
+                gather(
+                    each._replace(position=each.position - extra),
+                    signal * weight,
+                    n_atoms,
+                    length + 2 * extra,
+                )
+                for each, signal, weight in zip(events, signals, weights, strict=True)
+            ],
+            axis=0,
+        )
+
+    diagonal = sum(
+        gather(each._replace(amplitude=each.amplitude**2), weight, n_atoms, length)
+        for each, weight in zip(events, weights, strict=True)
+    )
+    usage = np.max(diagonal, axis=(1, 2), keepdims=True)
+    scale = 1 / np.where(usage > 0, usage, np.inf)
+    wide = gathered(residuals, margin)
+    gradient = wide[:, margin : margin + length].copy()
+    atoms, direction, gain = atoms.copy(), scale * gradient, 0.0
+    size = np.vdot(gradient, direction)
+    for _ in range(_CONJUGATE_STEPS):
+        pairs = zip(events, residuals, strict=True)
+        curved = gathered([synthesize(each, direction, len(signal)) for each, signal in pairs])
+        if not (curvature := np.vdot(direction, curved)) > 0:
+            break
+        atoms += size / curvature * direction
+        gradient -= size / curvature * curved
+        gain += size**2 / curvature
+        size, before = np.vdot(gradient, scale * gradient), size
+        direction = scale * gradient + size / before * direction
+    wide *= scale
+    wide[:, margin : margin + length] = atoms
+    return wide, gain
+
+
+def half_shifted(atoms: Array) -> Array:
+    """Each atom, half a sample later."""
+    return np.array(
+        [[ndimage.shift(each, 0.5, order=5) for each in atom.T] for atom in atoms]
+    ).swapaxes(1, 2)
+
+
+def centre(wide: Array, length: int, errors: Array) -> tuple[Array, Array]:
+    """Cut atoms of `length` from wider ones, so that none drifts out of its window.
+
+    Of the cuts that hold nearly the most energy, the middle one is taken. `errors` holds the
+    sampling variance of each atom's entries. Returns the atoms, and how much later each now starts.
+    """
+    margin = (wide.shape[1] - length) // 2
+    running = np.cumsum(np.pad(np.sum(wide**2, axis=2), ((0, 0), (1, 0))), axis=1)
+    starts = []
+    for held, error in zip(running[:, length:] - running[:, :-length], errors, strict=True):
+        noise = 2 * margin * wide.shape[2] * error  # what the margins hold by chance
+        good = np.flatnonzero(held >= (1 - _SPARE_ENERGY) * held.max() - noise)
+        # It stays while it has room on both sides, or it would jitter with the noise.
+        low, middle, high = np.quantile(good, [0.25, 0.5, 0.75], method="nearest")
+        starts.append(margin if low - 1 <= margin <= high + 1 else middle)
+    cuts = [atom[start : start + length] for atom, start in zip(wide, starts, strict=True)]
+    return np.array(cuts), np.array(starts) - margin

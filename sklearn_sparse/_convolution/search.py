@@ -1,0 +1,301 @@
+"""The search for events: minimise ``(|residual|² + ridge |amplitudes|²) / 2 + cost * n_events``.
+
+It ends when no window gains by adding an event, removing one, or exchanging one for any other,
+with all the window's amplitudes fitted again; nor by exchanging a few close events for a pair,
+which is what untangles two that overlap. The minimum is local.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.compile import inline, kernel, step
+from .._types import Array
+from .products import Activations
+from .strips import Strip
+from .windows import (
+    Active,
+    Coding,
+    activate,
+    activate_all,
+    add_multiple,
+    change_code,
+    deactivate,
+    factorise,
+    frame_of,
+    mark_neighbours,
+    solve,
+    start_coding,
+)
+
+_LEAST_GAIN = 1e-4  # that is worth a change, as a share of an event's cost
+_MOST_SWEEPS = 200
+_MOST_TANGLED = 4  # events that are exchanged for a pair. They lie within half an atom's length.
+_LEADING_SHARE = 0.25  # of their energy, that one of the pair must explain by itself
+
+
+class Prices(NamedTuple):
+    cost: float
+    ridge: float
+    positive: bool
+
+
+class _Candidates(NamedTuple):
+    """Scratch space. The last axes run over the window's places."""
+
+    norms: Array  # the squared norm of the atom's observed part, plus the ridge
+    unexplained: Array  # what is left of that after projecting out the events
+    weights: Array  # of each event in that projection
+    inverse: Array  # of the events' inner products, with the ridge
+    freed: Array  # the correlations with the residual, if some events were taken out
+    zeros: Array
+
+
+def search_events(strip: Strip, atoms: Array, prices: Prices, start: Activations) -> Activations:
+    coding, active = start_coding(strip, atoms, start)
+    most, width = len(active.places), active.columns.shape[1] // 2
+    shapes = width, width, (most, width), (most, most), width
+    _search(coding, active, _Candidates._make([*map(np.empty, shapes), np.zeros(width)]), prices)
+    return coding.activations()
+
+
+@kernel
+def _search(coding: Coding, active: Active, candidates: _Candidates, prices: Prices) -> None:
+    for _ in range(_MOST_SWEEPS):
+        n_visited = 0
+        for window in range(len(coding.pending)):
+            if coding.pending[window]:
+                n_visited += 1
+                _search_window(coding, active, candidates, window, prices)
+        if not n_visited:
+            return
+
+
+@step
+def _search_window(
+    coding: Coding, active: Active, candidates: _Candidates, window: int, prices: Prices
+) -> None:
+    codes, correlations, span = frame_of(coding, window)
+    count = activate_all(coding, active, window)
+    _observed_norms(coding, candidates.norms, window, prices.ridge)
+    for _ in range(4 * len(active.places)):
+        count = _refit(coding, active, window, count, prices)
+        _project(active, candidates, count, span)
+        slot, place, gain = _best_move(codes, correlations, active, candidates, count, prices)
+        if slot < 0 and place < 0:
+            if not _untangle(coding, active, candidates, window, count, prices):
+                break
+            count = activate_all(coding, active, window)
+            mark_neighbours(coding, window)
+            continue
+        if slot < 0 and _is_larger_outside(codes, correlations, span, gain, prices):
+            return  # the flank of a larger event next door would take many events to explain
+        mark_neighbours(coding, window)
+        if slot >= 0:
+            change_code(coding, active, window, slot, -codes[active.places[slot]])
+            count = deactivate(active, slot, count)
+        if place >= 0:
+            activate(coding, active, window, count, place)
+            count += 1
+    coding.pending[window] = False
+
+
+@step
+def _observed_norms(coding: Coding, norms: Array, window: int, ridge: float) -> None:
+    n_atoms, length, n_channels = coding.atoms.shape
+    for j in range(len(norms)):
+        norms[j] = 1 + ridge
+    first = (window + 1) * length
+    if coding.n_missing[first + 3 * length - 1] == coding.n_missing[first]:
+        return
+    for t in range(3 * length - 1):
+        low, high = max(t - length + 1, 0), min(t + 1, 2 * length)  # the positions that cover t
+        covering = norms[low * n_atoms : high * n_atoms]
+        for channel in range(n_channels):
+            if not coding.observed[first + t, channel]:
+                values = coding.flipped[channel, (low - t + length - 1) * n_atoms :]
+                for j in range(len(covering)):
+                    covering[j] -= values[j] ** 2
+
+
+@step
+def _refit(coding: Coding, active: Active, window: int, count: int, prices: Prices) -> int:
+    """Fit the amplitudes, and drop events whose sign is not allowed. Returns the count."""
+    codes, correlations, _ = frame_of(coding, window)
+    places, change = active.places, active.change
+    while True:
+        factorise(active, count, prices.ridge, 0)
+        for i in range(count):
+            change[i] = correlations[places[i]] - prices.ridge * codes[places[i]]
+        solve(active.factor, change, count)
+        gain, negative = 0.0, -1
+        for i in range(count):
+            gain += change[i] * (correlations[places[i]] - prices.ridge * codes[places[i]]) / 2
+            if prices.positive and codes[places[i]] + change[i] <= 0:
+                negative = i
+        if negative < 0:
+            for i in range(count):
+                change_code(coding, active, window, i, change[i])
+            if gain > _LEAST_GAIN * prices.cost:
+                mark_neighbours(coding, window)
+            return count
+        change_code(coding, active, window, negative, -codes[places[negative]])
+        count = deactivate(active, negative, count)
+        mark_neighbours(coding, window)
+
+
+@step
+def _project(active: Active, candidates: _Candidates, count: int, span: int) -> None:
+    unexplained = candidates.unexplained
+    for j in range(len(unexplained)):
+        unexplained[j] = candidates.norms[j]
+    for i in range(count):
+        inverse, weights = candidates.inverse[i], candidates.weights[i]
+        for k in range(count):
+            inverse[k] = k == i
+        solve(active.factor, inverse, count)
+        for j in range(len(weights)):
+            weights[j] = 0.0
+        for k in range(count):
+            add_multiple(weights, inverse[k], active.columns[k, span : 3 * span])
+        column = active.columns[i, span : 3 * span]
+        for j in range(len(weights)):
+            unexplained[j] -= weights[j] * column[j]
+
+
+@step
+def _best_move(
+    codes: Array,
+    correlations: Array,
+    active: Active,
+    candidates: _Candidates,
+    count: int,
+    prices: Prices,
+) -> tuple[int, int, float]:
+    """The slot to empty and the place to fill, of which either may be −1, and the gain."""
+    span = len(codes) // 4
+    inside, unexplained = correlations[span : 3 * span], candidates.unexplained
+    best_slot, best_place, best = -1, -1, _LEAST_GAIN * prices.cost
+    for slot in range(-1 if count < len(active.places) else 0, count):
+        # Without the slot's event, a candidate's correlation and unexplained norm grow.
+        weights, norm, amplitude, loss = candidates.zeros, 0.0, 0.0, prices.cost
+        if slot >= 0:
+            weights, norm = candidates.weights[slot], 1 / candidates.inverse[slot, slot]
+            amplitude = codes[active.places[slot]]
+            loss = norm * amplitude**2 / 2
+            if prices.cost - loss > best:
+                best_slot, best_place, best = slot, -1, prices.cost - loss
+        n_better = 0
+        for j in range(len(inside)):  # this loop vectorises, and mostly finds nothing
+            correlation = inside[j] + norm * amplitude * weights[j]
+            left = unexplained[j] + norm * weights[j] ** 2
+            n_better += (correlation**2 > 2 * (best + loss) * left) & (codes[span + j] == 0)
+        for j in range(len(inside) if n_better else 0):
+            correlation = inside[j] + norm * amplitude * weights[j]
+            left = max(unexplained[j] + norm * weights[j] ** 2, prices.ridge)
+            if correlation**2 <= 2 * (best + loss) * left or codes[span + j] != 0:
+                continue
+            new = correlation / left
+            if not prices.positive or _stay_positive(
+                codes, active, candidates, count, slot, j, new
+            ):
+                best_slot, best_place, best = slot, span + j, correlation * new / 2 - loss
+    return best_slot, best_place, best
+
+
+@inline
+def _stay_positive(
+    codes: Array, active: Active, candidates: _Candidates, count: int, slot: int, j: int, new: float
+) -> bool:
+    """Whether all amplitudes are positive once candidate `j` has the amplitude `new`."""
+    inverse, weights, release = candidates.inverse, candidates.weights, 0.0
+    if slot >= 0:
+        release = (codes[active.places[slot]] - new * weights[slot, j]) / inverse[slot, slot]
+    for i in range(count):
+        amplitude = codes[active.places[i]] - new * weights[i, j]
+        if i != slot and amplitude - release * inverse[i, max(slot, 0)] <= 0:
+            return False
+    return new > 0
+
+
+@step
+def _is_larger_outside(
+    codes: Array, correlations: Array, span: int, gain: float, prices: Prices
+) -> bool:
+    """Whether an event elsewhere in the frame is sure to gain more."""
+    least, n_larger = 2 * (gain + prices.cost) * (1 + prices.ridge) * (1 + _LEAST_GAIN), 0
+    for j in range(len(codes)):
+        size = max(correlations[j], 0.0) if prices.positive else correlations[j]
+        n_larger += (size**2 > least) & (codes[j] == 0) & ((j < span) | (j >= 3 * span))
+    return n_larger > 0
+
+
+@step
+def _untangle(
+    coding: Coding, active: Active, candidates: _Candidates, window: int, count: int, prices: Prices
+) -> bool:
+    """Exchange a run of close events for a better pair, if there is one. The slots go stale."""
+    codes, correlations, span = frame_of(coding, window)
+    places, freed = active.places, candidates.freed
+    for first in range(count if count + 2 <= len(places) else 0):
+        for last in range(count):
+            low, high, size = places[first], places[last], 0
+            for i in range(count):
+                size += low <= places[i] <= high
+            if not (2 <= size <= _MOST_TANGLED and high - low <= span // 2):
+                continue
+            for j in range(len(freed)):
+                freed[j] = correlations[span + j]
+            for i in range(count):
+                if low <= places[i] <= high:
+                    add_multiple(freed, codes[places[i]], active.columns[i, span : 3 * span])
+            energy = 0.0
+            for i in range(count):
+                if low <= places[i] <= high:  # its correlation equals the ridge's pull
+                    energy += codes[places[i]] * freed[places[i] - span]
+            for i in range(count):
+                if not low <= places[i] <= high:
+                    freed[places[i] - span] = np.nan  # the place is taken
+            least = energy + 2 * prices.cost * (2 - size + _LEAST_GAIN)
+            a, b, at_a, at_b = _best_pair(coding, active, candidates, window, count, prices, least)
+            if a >= 0:
+                for i in range(count):
+                    if low <= places[i] <= high:
+                        change_code(coding, active, window, i, -codes[places[i]])
+                for place, amplitude in ((a, at_a), (b, at_b)):
+                    activate(coding, active, window, count, span + place)
+                    change_code(coding, active, window, count, amplitude)
+                return True
+    return False
+
+
+@step
+def _best_pair(
+    coding: Coding,
+    active: Active,
+    candidates: _Candidates,
+    window: int,
+    spare: int,
+    prices: Prices,
+    least: float,
+) -> tuple[int, int, float, float]:
+    """The two candidates that explain the most energy above `least`, and their amplitudes."""
+    freed, norms = candidates.freed, candidates.norms
+    span, best = len(freed) // 2, (-1, -1, 0.0, 0.0)
+    for a in range(len(freed)):
+        alone = freed[a] / norms[a]
+        if not alone * freed[a] > _LEADING_SHARE * least:
+            continue
+        activate(coding, active, window, spare, span + a)
+        shared, n_better = active.columns[spare, span : 3 * span], 0
+        rest, scale = least - alone * freed[a], 1 / norms[a]
+        for b in range(len(freed)):  # this loop vectorises, and mostly finds nothing
+            left = norms[b] - scale * shared[b] ** 2
+            n_better += (freed[b] - alone * shared[b]) ** 2 > rest * left
+        for b in range(len(freed) if n_better else 0):
+            correlation = freed[b] - alone * shared[b]
+            at_b = correlation / max(norms[b] - scale * shared[b] ** 2, prices.ridge)
+            at_a, energy = alone - scale * shared[b] * at_b, alone * freed[a] + correlation * at_b
+            if energy > least and a != b and (not prices.positive or min(at_a, at_b) > 0):
+                best, least = (a, b, at_a, at_b), energy
+    return best

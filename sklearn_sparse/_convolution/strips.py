@@ -1,0 +1,79 @@
+"""Signals are cut into pieces, and the pieces laid end to end in strips of a bounded size.
+
+Between two pieces lie missing samples, so an event may hang over either end of a signal, and no
+piece affects another.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._types import Array
+from .products import Activations, synthesize
+
+_GAP = 3  # atom lengths before and after each piece. No solver's window reaches across so many.
+
+
+class Piece(NamedTuple):
+    """Samples `start` to `stop` of a signal."""
+
+    item: int
+    start: int
+    stop: int
+
+
+class Strip(NamedTuple):
+    values: Array  # (sample, channel), with zero for a missing value
+    observed: Array  # of the same shape: 1.0 or 0.0
+    n_missing: Array  # the running count of samples that miss a value, from 0
+    bounds: Array  # for each piece, where it starts and stops in the strip
+
+    def less(self, baseline: Array) -> "Strip":
+        return self._replace(values=(self.values - baseline) * self.observed)
+
+    def residual(self, activations: Activations, atoms: Array) -> Array:
+        result = synthesize(activations, atoms, len(self.values))
+        np.subtract(self.values, result, out=result)
+        result *= self.observed
+        return result
+
+
+def _room(piece: Piece, length: int) -> int:
+    """A whole number of atom lengths, so that a piece meets the same windows in any strip."""
+    return (-((piece.start - piece.stop) // length) + _GAP) * length
+
+
+def group(pieces: Iterable[Piece], length: int, size: int) -> Iterator[list[Piece]]:
+    """The pieces in runs that fill about `size` samples."""
+    run: list[Piece] = []
+    filled = 0
+    for piece in pieces:
+        if run and filled + _room(piece, length) > size:
+            yield run
+            run, filled = [], 0
+        run.append(piece)
+        filled += _room(piece, length)
+    yield run
+
+
+def refuse_infinity(values: Array) -> None:
+    if np.isinf(values).any():
+        raise ValueError("X contains infinity. Use NaN for a missing sample.")
+
+
+def read_strip(
+    signals: Sequence[Array], pieces: list[Piece], length: int, level: Array, unit: float
+) -> Strip:
+    """The pieces less `level`, in multiples of `unit`."""
+    starts = np.cumsum([_GAP * length, *(_room(piece, length) for piece in pieces)])
+    bounds = np.c_[starts[:-1], starts[:-1] + [piece.stop - piece.start for piece in pieces]]
+    values = np.full((starts[-1], len(level)), np.nan)
+    for piece, (start, stop) in zip(pieces, bounds, strict=True):
+        values[start:stop] = signals[piece.item][piece.start : piece.stop]
+    refuse_infinity(values)
+    missing = np.isnan(values)
+    values -= level
+    values /= unit
+    values[missing] = 0
+    return Strip(values, 1.0 - missing, np.r_[0, np.cumsum(missing.any(axis=1))], bounds)

@@ -1,0 +1,477 @@
+"""The estimator that finds the waveforms in signals, and when they occur."""
+
+from __future__ import annotations
+
+import warnings
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+from tqdm import tqdm
+
+from .._checks import (
+    check_count,
+    check_flag,
+    check_n_jobs,
+    check_non_negative,
+    check_positive,
+    draw_seed,
+)
+from .._convolution.coder import Coder
+from .._convolution.learning import Learning, Plan, State
+from .._convolution.model import Model
+from .._convolution.products import Activations, synthesize
+from .._convolution.sampling import draw_sample
+from .._convolution.seeds import normalised
+from .._parallel import worker_threads
+from .._types import Array, Seed
+from .base import Estimator
+from .callbacks import CallbackSupportMixin, fit_task
+from .signals import LAYOUT, Signals, event_table, read_rows, read_signals, sparse_rows
+
+_DEFAULT_LENGTH = 32
+
+
+class ConvolutionalLearner(
+    CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
+):
+    """Learn the waveforms that repeat in signals, and find when they occur.
+
+    A signal is modelled as a slow baseline, plus events, plus Gaussian noise. An event is a
+    waveform (an atom) that starts at some sample, times an amplitude. Events may overlap, and may
+    be cut off by the ends of a signal.
+
+    ``X`` has the axes (signal, sample) or (signal, sample, channel), so one signal is
+    ``signal[None]``. A list of signals may hold different lengths. NaN marks a missing value.
+    From long recordings, `fit` draws pieces of about half a million values in all, or 1,000 atom
+    lengths if that is more. The other methods read everything, a tile at a time.
+
+    Parameters
+    ----------
+    n_components : int, default=8
+        The most atoms. Those that the signals have no use for are zero, and `fit` warns of them.
+    atom_length : int, default=None
+        The samples in an atom. Choose it a little longer than the longest waveform. None is the
+        length of `dict_init`, or else 32, or less for short signals.
+    beta : float or "learn", default="learn"
+        The log odds against an event of a given atom at a given sample. Larger gives fewer
+        events. "learn" takes it from the rate of events, and raises it where the noise is not
+        white, by how much stronger the noise is along the atoms.
+    sigma : float or "learn", default="learn"
+        The noise's standard deviation, in the signals' units. All channels share it.
+    positive_code : bool, default=False
+        Allow only positive amplitudes.
+    dict_init : array-like of shape (n_components, atom_length[, n_channels]), default=None
+        The atoms to start from. None starts from loud places of the signals.
+    fit_dict : bool, default=True
+        False keeps `dict_init` as given. Amplitudes are then multiples of those atoms, and the
+        penalty and the prior apply to an amplitude times its atom's norm.
+    fit_baseline : bool, default=True
+        Give each signal a baseline that may wander. False takes the baseline to be zero.
+    max_iter : int, default=500
+        The most steps. Each finds the events and then improves the atoms.
+    tol : float, default=0.01
+        Learning stops when a step moves the atoms by less than `tol` times their sampling
+        variance. Smaller is slower and more thorough.
+    n_jobs : int, default=None
+        The number of threads, in joblib's sense. Results do not depend on it.
+    random_state : int, RandomState or Generator, default=None
+        Seeds the first atoms, and the pieces of long signals. Only fitting is random.
+    verbose : int, default=0
+        From 1 up, the methods show progress bars.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, atom_length[, n_channels])
+        The atoms. Learned ones have unit norm, and point the way that most of their events do.
+    sigma_ : float
+        The noise's standard deviation.
+    beta_ : float
+        The log odds against an event.
+    penalty_ : float
+        The lasso's penalty in `transform`, which is ``sigma_ * sqrt(2 * beta_)``.
+    amplitude_scale_ : float
+        The standard deviation of the Gaussian prior on an event's amplitude.
+    baseline_time_ : float or None
+        The baseline follows what is slower than about so many samples. It is learned, between
+        half an atom's length and eight.
+    level_ : ndarray of shape (n_channels,)
+        Where a baseline is expected to start, give or take 1,000 times `sigma_`.
+    n_iter_ : int
+        The steps taken.
+    converged_ : bool
+        Whether learning ended by itself.
+    n_samples_in_ : int
+        The length of the signals seen in `fit`, if they were equally long.
+    n_features_in_ : int
+        The number of columns seen in `fit`, if ``X`` was a 2D array.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if ``X`` had names.
+
+    See Also
+    --------
+    SparseCodingLearner : Learns atoms for rows, in which a feature keeps its place.
+    sklearn_sparse.plot.plot_events : Draws a stretch of signal with its events.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_sparse import ConvolutionalLearner
+    >>> signal = np.random.default_rng(0).normal(0, 0.05, 2000)
+    >>> for start in range(50, 2000, 200):
+    ...     signal[start : start + 12] += np.sin(np.linspace(0, 2 * np.pi, 12))
+    >>> model = ConvolutionalLearner(1, atom_length=16, random_state=0).fit(signal[None])
+    >>> np.diff(model.events(signal[None])["position"]).tolist()
+    [200, 200, 200, 200, 200, 200, 200, 200, 200]
+    """
+
+    input_shape = None  # for `read_items`: a flat row is always one signal of one channel
+
+    def __init__(
+        self,
+        n_components: int = 8,
+        *,
+        atom_length: int | None = None,
+        beta: float | str = "learn",
+        sigma: float | str = "learn",
+        positive_code: bool = False,
+        dict_init: ArrayLike | None = None,
+        fit_dict: bool = True,
+        fit_baseline: bool = True,
+        max_iter: int = 500,
+        tol: float = 0.01,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.atom_length = atom_length
+        self.beta = beta
+        self.sigma = sigma
+        self.positive_code = positive_code
+        self.dict_init = dict_init
+        self.fit_dict = fit_dict
+        self.fit_baseline = fit_baseline
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> ConvolutionalLearner:
+        """Learn the atoms, the noise level, the rate of events and the baseline's time scale.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_signals, n_samples[, n_channels]) or list of arrays
+            The signals.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : ConvolutionalLearner
+            The fitted estimator.
+        """
+        self._check_parameters()
+        with self._restored_on_error(), worker_threads():
+            signals = read_signals(self, X)
+            self._record_columns(X, signals)
+            given = self._given_atoms(signals)
+            length = self._length(signals, given)
+            rng = np.random.default_rng(draw_seed(self.random_state))
+            strips, level, unit = draw_sample(signals.arrays, length, self.fit_baseline, rng)
+            steps = Learning(strips, self._plan(length, given, unit), rng).steps()
+            with (
+                fit_task(self, X, y, len(signals.arrays), self.max_iter) as task,
+                tqdm(desc="fit", unit=" steps", disable=not self.verbose) as bar,
+            ):
+                for n_iter, state in enumerate(islice(steps, self.max_iter), 1):
+                    step = task.begin_part("step")
+                    self._publish(state, signals, given, level, unit)
+                    self.n_iter_, self.converged_ = n_iter, False
+                    bar.set_postfix(
+                        events=int(state.counts.sum()), sigma=self.sigma_, refresh=False
+                    )
+                    bar.update()
+                    if step.end():
+                        return self
+                self.converged_ = next(steps, None) is None
+        self._warn_about(state)
+        return self
+
+    def events(self, X: Any) -> Array:
+        """Find each occurrence of each atom.
+
+        A local search finds the most probable set of events. Their amplitudes are then fitted by
+        least squares, so the penalty does not shrink them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_signals, n_samples[, n_channels]) or list of arrays
+            The signals, of any lengths.
+
+        Returns
+        -------
+        events : structured ndarray of shape (n_events,)
+            The fields are "item" (the signal's number), "atom", "position" and "amplitude",
+            in order of item and position. The position is that of the atom's first sample, and
+            is negative for an event that began before its signal. ``pandas.DataFrame(events)``
+            makes a table of it.
+        """
+        return event_table(self._checked(*self._coder(self._read(X)).events()))
+
+    def transform(self, X: Any) -> Any:
+        """Code the signals by the convolutional lasso.
+
+        The activations minimise ``|X − baseline(X) − rebuilt|² / 2 + penalty_ * Σ |activation|``
+        over the observed values. They are checked for optimality, with a `ConvergenceWarning` if
+        that fails. The penalty shrinks them, and one occurrence may take several neighbouring
+        ones, so use `events` to count or measure occurrences.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_signals, n_samples[, n_channels]) or list of arrays
+            The signals.
+
+        Returns
+        -------
+        activations : sparse matrix of shape (n_signals, n_components * n_positions)
+            All positions of the first atom, then of the next. They run from ``1 − atom_length``
+            to ``n_samples − 1``. Signals of different lengths give a list of one-row matrices.
+        """
+        signals = self._read(X, same_columns=True)
+        codes = self._checked(*self._coder(signals).codes())
+        lengths, form = (
+            list(map(len, signals.arrays)),
+            (self.components_.shape, signals.items.dtype),
+        )
+        if len(set(lengths)) == 1:
+            return sparse_rows(codes, lengths[0], *form)
+        return [sparse_rows([each], n, *form) for each, n in zip(codes, lengths, strict=True)]
+
+    def inverse_transform(self, X: Any) -> Array | list[Array]:
+        """Rebuild signals from their activations, without noise and without baseline.
+
+        Parameters
+        ----------
+        X : sparse matrix or array-like of shape (n_signals, n_components * n_positions), or list
+            What `transform` returned.
+
+        Returns
+        -------
+        signals : ndarray of shape (n_signals, n_samples[, n_channels]) or list of arrays
+            Missing values are filled in. Add `baseline` to compare them with the input.
+        """
+        check_is_fitted(self)
+        if isinstance(X, list | tuple) and len(X) and all(map(sparse.issparse, X)):
+            return [signal for rows in X for signal in self.inverse_transform(rows)]
+        codes, n_samples, dtype = read_rows(X, self.components_.shape)
+        atoms, length = np.atleast_3d(self.components_).astype(float), self.components_.shape[1]
+        signals = np.empty((len(codes), n_samples, atoms.shape[2]), dtype)
+        for signal, each in zip(signals, codes, strict=True):
+            shifted = each._replace(position=each.position + length)
+            signal[:] = synthesize(shifted, atoms, n_samples + 2 * length)[length:-length]
+        return signals.reshape(len(codes), n_samples, *self.components_.shape[2:])
+
+    def baseline(self, X: Any) -> Array | list[Array]:
+        """The slow part of each signal, on which its events sit.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_signals, n_samples[, n_channels]) or list of arrays
+            The signals, of any lengths.
+
+        Returns
+        -------
+        baselines : ndarray or list of arrays
+            In the shape of `X`. They run on through missing values.
+        """
+        signals = self._read(X)
+        result, views = signals.empty_like()
+        self._coder(signals).baselines(views)
+        return result
+
+    def score_samples(self, X: Any) -> Array:
+        """A lower bound on each signal's log-likelihood (natural log).
+
+        The likelihood is a sum over all sets of events. The bound is the term of the most
+        probable set that was found, with its amplitudes and the baseline integrated out. It is
+        tight where events are clear. Under `positive_code` the prior stays symmetric, and only
+        the search is restricted.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_signals, n_samples[, n_channels]) or list of arrays
+            The signals.
+
+        Returns
+        -------
+        bounds : ndarray of shape (n_signals,)
+            Missing values are integrated out.
+        """
+        return self._coder(self._read(X, same_columns=True)).bounds()
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples`. Higher is better, so a search needs no labels.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_signals, n_samples[, n_channels]) or list of arrays
+            The signals.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        score : float
+            A lower bound on the mean log-likelihood of a signal.
+        """
+        return float(self.score_samples(X).mean())
+
+    def _check_parameters(self) -> None:
+        check_count("n_components", self.n_components)
+        check_count("atom_length", self.atom_length, None)
+        check_positive("beta", self.beta, "learn")
+        check_positive("sigma", self.sigma, "learn")
+        for name in ("positive_code", "fit_dict", "fit_baseline"):
+            check_flag(name, getattr(self, name))
+        check_count("max_iter", self.max_iter)
+        check_non_negative("tol", self.tol)
+        check_n_jobs(self.n_jobs)
+        if not self.fit_dict and self.dict_init is None:
+            raise ValueError("fit_dict=False needs the atoms, as dict_init.")
+
+    def _record_columns(self, X: Any, signals: Signals) -> None:
+        for name in ("n_features_in_", "feature_names_in_", "n_samples_in_"):
+            self.__dict__.pop(name, None)
+        if signals.items.is_table:
+            validate_data(self, X, skip_check_array=True)
+        if len(lengths := set(map(len, signals.arrays))) == 1:
+            self.n_samples_in_ = lengths.pop()
+
+    def _given_atoms(self, signals: Signals) -> Array | None:
+        if self.dict_init is None:
+            return None
+        atoms = check_array(self.dict_init, allow_nd=True, dtype=float, input_name="dict_init")
+        shape = self.n_components, self.atom_length or atoms.shape[1], signals.arrays[0].shape[1]
+        if np.atleast_3d(atoms).shape != shape:
+            raise ValueError(
+                f"dict_init must have the shape {shape[: 2 + signals.has_channels]}, to match "
+                f"n_components, atom_length and the channels of X, got {atoms.shape}."
+            )
+        return np.atleast_3d(atoms).copy()
+
+    def _length(self, signals: Signals, given: Array | None) -> int:
+        longest = max(map(len, signals.arrays))
+        default = min(_DEFAULT_LENGTH, max(longest // 4, 1)) if given is None else given.shape[1]
+        if (length := int(self.atom_length or default)) > longest:
+            raise ValueError(
+                f"atom_length={length} is more than the {longest} samples of the longest signal. "
+                f"{LAYOUT}."
+            )
+        return length
+
+    def _plan(self, length: int, given: Array | None, unit: float) -> Plan:
+        return Plan(
+            n_atoms=int(self.n_components),
+            length=length,
+            given_atoms=None if given is None else normalised(given),
+            fit_atoms=bool(self.fit_dict),
+            fit_baseline=bool(self.fit_baseline),
+            sigma=None if isinstance(self.sigma, str) else float(self.sigma) / unit,
+            beta=None if isinstance(self.beta, str) else float(self.beta),
+            positive=bool(self.positive_code),
+            tol=float(self.tol),
+            n_jobs=self.n_jobs,
+        )
+
+    def _publish(
+        self, state: State, signals: Signals, given: Array | None, level: Array, unit: float
+    ) -> None:
+        model = state.model
+        atoms = model.atoms if self.fit_dict or given is None else given
+        self.components_: Array = atoms if signals.has_channels else atoms[:, :, 0]
+        self.sigma_ = model.sigma * unit if isinstance(self.sigma, str) else float(self.sigma)
+        self.beta_, self.amplitude_scale_ = model.beta, model.spread * unit
+        self.baseline_time_, self.level_ = model.time, level
+        self.penalty_ = self._model().penalty
+
+    def _warn_about(self, state: State) -> None:
+        n_unused = np.count_nonzero(state.counts == 0)
+        if not self.converged_:
+            message = f"fit stopped at max_iter={self.max_iter} before it converged. Raise it."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        elif n_unused == self.n_components:
+            message = (
+                "No waveform stands out from the noise. Try another atom_length, or set sigma."
+            )
+            warnings.warn(message, stacklevel=3)
+        elif n_unused and self.fit_dict:
+            warnings.warn(
+                f"{n_unused} of {self.n_components} atoms are unused, and are zero. "
+                f"n_components={self.n_components - n_unused} is enough for these signals.",
+                stacklevel=3,
+            )
+
+    def _model(self) -> Model:
+        return Model(
+            normalised(np.atleast_3d(self.components_).astype(float)),
+            self.sigma_,
+            self.beta_,
+            self.amplitude_scale_,
+            self.baseline_time_,
+            bool(self.positive_code),
+        )
+
+    def _read(self, X: Any, same_columns: bool = False) -> Signals:
+        check_is_fitted(self)
+        check_n_jobs(self.n_jobs)
+        signals = read_signals(self, X)
+        if same_columns and signals.items.is_table:
+            try:
+                validate_data(self, X, reset=False, skip_check_array=True)
+            except ValueError as error:
+                advice = "" if hasattr(X, "columns") else " Pass other lengths as list(X)."
+                raise ValueError(f"{error}{advice}") from None
+        if (n_channels := signals.arrays[0].shape[1]) != len(self.level_):
+            raise ValueError(
+                f"X has {n_channels} channel(s), but fit saw {len(self.level_)}. {LAYOUT}."
+            )
+        return signals
+
+    def _coder(self, signals: Signals) -> Coder:
+        return Coder(self._model(), self.level_, signals.arrays, self.n_jobs, self.verbose)
+
+    def _checked(self, found: list[Activations], doubtful: set[int]) -> list[Activations]:
+        """Warn of the doubtful signals, and give the amplitudes as multiples of `components_`."""
+        if doubtful:
+            warnings.warn(
+                f"The codes of {len(doubtful)} of {len(found)} signals could not be verified as "
+                f"optimal at beta={self.beta_:.4g} and sigma={self.sigma_:.4g}. A larger sigma "
+                "makes the problem easier.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        norms = np.linalg.norm(self.components_.reshape(len(self.components_), -1), axis=1)
+        return [each._replace(amplitude=each.amplitude / norms[each.atom]) for each in found]
+
+    @property
+    def _n_features_out(self) -> int:
+        n_atoms, length = self.components_.shape[:2]
+        return n_atoms * (self.n_samples_in_ + length - 1)
+
+    def _has_progress(self, before: dict[str, Any]) -> bool:
+        return vars(self).get("components_") is not before.get("components_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
