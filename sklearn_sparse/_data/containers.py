@@ -11,6 +11,7 @@ from .._types import Array
 from .missing import with_nan_for_missing
 from .rows import NO_ROWS, Rows
 from .text import refuse_non_numbers
+from .weights import weights_and_unit
 
 
 def _is_instance(X: Any, module: str, name: str) -> bool:
@@ -77,16 +78,4 @@ def _checked(X: Any) -> Any:
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
-    if sample_weight is None:
-        return None
-    accepted = f"sample_weight must be {n_rows} finite numbers >= 0, not all zero"
-    try:
-        weights = np.array(sample_weight, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{accepted}: {error}") from error
-    weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
-    if weights.shape != (n_rows,):
-        raise ValueError(f"{accepted}, got an array of shape {weights.shape}.")
-    if not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
-        raise ValueError(f"{accepted}, got weights from {weights.min():g} to {weights.max():g}.")
-    return weights
+    return weights_and_unit(sample_weight, n_rows)[0]

@@ -12,6 +12,7 @@ from scipy import sparse
 from .._parallel import add_up, worker_threads
 from .._types import Array
 from .missing import with_nan_for_missing
+from .outputs import csr_type
 from .rows import CHUNKS_PER_BATCH, NO_ROWS, Job, Rows, Summary, T
 
 
@@ -118,7 +119,7 @@ class DaskRows(Rows):
         results = [dask.delayed(_Map(job))(chunk) for chunk in self.X.to_delayed().ravel()]
 
         def output(number: int, shape: tuple[int, ...], dtype: Any) -> Any:
-            meta = sparse.csr_matrix((0, 0), dtype=dtype) if job.is_sparse else None
+            meta = csr_type()((0, 0), dtype=dtype) if job.is_sparse else None
             chunks = [
                 da.from_delayed(dask.delayed(_pick)(result, number), (size, *shape), dtype, meta)
                 for result, size in zip(results, self.X.chunks[0], strict=True)
@@ -146,10 +147,11 @@ class _Task:
 
 class _Map:
     def __init__(self, job: Job) -> None:
-        self.job = job
+        self.job, self.csr_type = job, csr_type()  # a worker has settings of its own
 
     def __call__(self, chunk: Any) -> _Box:
-        return _Box(Rows(chunk).map(self.job, 1))
+        outputs = Rows(chunk).map(self.job, 1)
+        return _Box(list(map(self.csr_type, outputs)) if self.job.is_sparse else outputs)
 
 
 class _Fold:

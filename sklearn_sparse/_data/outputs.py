@@ -4,8 +4,15 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 
 from .._types import Array
+
+
+def csr_type() -> type:
+    """The class that scikit-learn's ``sparse_interface`` setting asks for, in this thread."""
+    is_array = get_config().get("sparse_interface") == "sparray"
+    return sparse.csr_array if is_array else sparse.csr_matrix
 
 
 class DenseOutput:
@@ -33,5 +40,6 @@ class SparseOutput:
         entries = values.ravel()[places].astype(self.dtype), places % values.shape[1], starts
         self.parts[block.start] = sparse.csr_matrix(entries, shape=values.shape)
 
-    def result(self) -> sparse.csr_matrix:
-        return sparse.vstack([self.parts[start] for start in sorted(self.parts)], format="csr")
+    def result(self) -> sparse.csr_matrix | sparse.csr_array:
+        parts = [self.parts[start] for start in sorted(self.parts)]
+        return csr_type()(sparse.vstack(parts, format="csr"))

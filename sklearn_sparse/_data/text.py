@@ -10,6 +10,8 @@ import numpy as np
 
 # How the names of categorical types begin in pandas, polars and pyarrow.
 _CATEGORICAL = ("category", "Categorical", "Enum", "dictionary")
+# And those of pyarrow and polars that hold records, or the periods and intervals of pandas.
+_COMPOUND = ("extension<pandas.", "struct", "Struct")
 _PLAIN = {float, int, bool, type(None)}
 
 
@@ -21,7 +23,8 @@ def refuse_non_numbers(X: Any) -> None:
                 f"X must hold numbers, but column {name!r} holds categories, which have no order "
                 "or distance. Encode it first, or convert it to floats if its labels are amounts."
             )
-        if values.dtype.kind in "mM" or getattr(dtype, "kind", None) in ("m", "M"):
+        is_time = values.dtype.kind in "mM" or getattr(dtype, "kind", None) in ("m", "M")
+        if is_time or str(dtype).startswith(_COMPOUND):
             raise _not_numbers(name, f"values of type {dtype}")
         if values.dtype.kind in "OSUT" and not _PLAIN.issuperset(map(type, values)):
             for value in values.tolist():

@@ -19,6 +19,7 @@ from tqdm import tqdm
 from .._checks import check_count, check_flag, draw_seed
 from .._data.containers import is_dask, read_container, read_rows, read_weights
 from .._data.rows import NO_ROWS, Rows
+from .._data.weights import weights_and_unit
 from .._learning import monitor, trainer, usage
 from .._learning.plan import Plan
 from .._learning.state import State
@@ -32,7 +33,7 @@ from ..priors import Prior, SpikeAndSlab
 from ..priors._spike_slab import SpikeSlabDensity, make_density
 from . import fit_warnings, jobs, parameters, prepared
 from .base import Estimator
-from .callbacks import CallbackSupportMixin, fit_task
+from .callbacks import CallbackSupportMixin, callback_metadata, fit_task
 from .frames import as_output
 
 
@@ -185,6 +186,7 @@ class SparseCodingLearner(
     converged_: bool
     loss_curve_: list[float]
     _positive_code: bool
+    _weight_unit: float
 
     # A program that routes weights to a later step of a Pipeline need not know that we take them.
     __metadata_request__fit = {"sample_weight": False}
@@ -244,7 +246,7 @@ class SparseCodingLearner(
         self.verbose = verbose
 
     def fit(
-        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
+        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None, **params: Any
     ) -> SparseCodingLearner:
         """Learn the atoms, and whichever of beta, sigma and the prior's scale are "learn".
 
@@ -260,22 +262,27 @@ class SparseCodingLearner(
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
             Rows count in proportion to their weights. Zero removes a row.
+        **params : dict
+            Metadata that callbacks ask for, such as ``X_val`` for a ``ScoringMonitor``. It needs
+            scikit-learn 1.10 or later, with metadata routing enabled.
 
         Returns
         -------
         self : SparseCodingLearner
             The fitted estimator.
         """
-        fit_warnings.give(self._fit(X, y, sample_weight))
+        fit_warnings.give(self._fit(X, y, sample_weight, callback_metadata(self, params)))
         return self
 
-    def _fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> list[Warning]:
+    def _fit(
+        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None, metadata: Any = None
+    ) -> list[Warning]:
         """Fit, and return the warnings, so that a wrapper can choose which ones to give."""
         continues = self.warm_start is True or self.warm_start is np.True_
         previous = getattr(self, "_state", None) if continues else None
         with self._restored_on_error(), worker_threads(), ExitStack() as stack:
             source, plan = self._read(X, previous, streaming=False, needs_sizes=True)
-            weights = read_weights(sample_weight, source.n_rows)
+            weights, self._weight_unit = weights_and_unit(sample_weight, source.n_rows)
             surveyed = survey(source, weights, plan.noise_per_feature)
             if columns := fit_warnings.column_names(self, surveyed.moments.counts == 0):
                 raise ValueError(f"X has nothing observed in column(s) {columns}. Drop them.")
@@ -283,7 +290,7 @@ class SparseCodingLearner(
             state = trainer.begin(plan, surveyed, draw_seed(self.random_state), previous)
             self._check_model(state, plan)
             watched, stopped = monitor.draw_rows(state, plan, data), False
-            task = stack.enter_context(fit_task(self, X, y, source.n_rows, self.max_iter))
+            task = stack.enter_context(fit_task(self, X, y, source.n_rows, self.max_iter, metadata))
             steps = trainer.fit(state, plan, data, watched, self.max_iter)
             with tqdm(desc="fit", unit=" steps", disable=not self.verbose) as bar:
                 for _ in range(self.max_iter):
@@ -337,7 +344,8 @@ class SparseCodingLearner(
             data, plan = self._read(
                 X, previous, streaming=True, needs_sizes=sample_weight is not None
             )
-            weights = read_weights(sample_weight, data.n_rows)
+            unit = None if previous is None else self._weight_unit
+            weights, self._weight_unit = weights_and_unit(sample_weight, data.n_rows, unit)
             dtype = data.dtype if previous is None else self.components_.dtype
             seed = draw_seed(self.random_state) if previous is None else previous.seed
             state, recent = None, np.zeros((0, data.n_features))
@@ -398,9 +406,8 @@ class SparseCodingLearner(
             ``codes @ components_ + mean_``.
         """
         check_is_fitted(self)
-        if is_dask(X):
-            X = read_container(X).X
-        else:
+        X = read_container(X).X
+        if not is_dask(X):
             X = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X")
         if X.shape[1] != self._n_features_out:
             raise ValueError(
@@ -604,6 +611,7 @@ class SparseCodingLearner(
         return data, plan
 
     def _check_model(self, state: State, plan: Plan) -> None:
+        parameters.check_size(state.moments, plan.noise_per_feature)
         needs_posterior = (
             plan.marginal or plan.learns_hyperparameters or self.transform_method == "mean"
         )
@@ -643,12 +651,14 @@ class SparseCodingLearner(
         return {
             "state": saved_learning.write(attributes.pop("_state")),
             "positive_code": attributes.pop("_positive_code"),
+            "weight_unit": attributes.pop("_weight_unit"),
         }
 
     def _load_private(self, saved: dict[str, Any]) -> None:
         if saved:
             self._state = saved_learning.read(saved["state"])
             self._positive_code = saved["positive_code"]
+            self._weight_unit = saved.get("weight_unit", 1.0)  # earlier formats have none
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

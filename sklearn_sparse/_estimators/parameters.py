@@ -19,6 +19,7 @@ from .._checks import (
 )
 from .._data.rows import Rows
 from .._engines.interface import Request, Task
+from .._learning.moments import Moments
 from .._learning.plan import Plan
 from .._model.model import Model
 from .._types import Array
@@ -35,6 +36,7 @@ PRIORS = {
 }
 MAX_ATOMS = 16_384
 MAX_ENTRIES = MAX_ATOMS**2  # atoms × features
+_SMALLEST_SIZE = 1e-150
 _SIGMA_RANGE = 1e30  # how far sigma may lie from the data's spread and from the prior's width
 
 
@@ -220,6 +222,17 @@ def make_plan(estimator: Any, data: Rows, streaming: bool) -> Plan:
     )
     _check_combinations(plan)
     return plan
+
+
+def check_size(moments: Moments, per_feature: bool) -> None:
+    """Refuse data so small that its squares underflow, which would pass for a constant."""
+    sizes = np.maximum(np.abs(moments.means), moments.column_spreads)
+    is_tiny = (sizes > 0) & (sizes < _SMALLEST_SIZE)
+    if is_tiny.any() and (per_feature or sizes.max() < _SMALLEST_SIZE):
+        raise ValueError(
+            f"X is too small to square: the values in column {np.argmax(is_tiny)} lie below "
+            f"{_SMALLEST_SIZE:g}. Multiply them by a constant first."
+        )
 
 
 def check_model(model: Model, spread: float, needs_posterior: bool) -> None:

@@ -13,7 +13,7 @@ from .._types import Array
 from ..priors._density import Density
 from .model import Model
 
-SMALLEST_UNIT = 1e-100  # a prior may square it. Any unit gives the same results.
+SMALLEST_UNIT = 1e-153  # a prior may square it. No sigma that is learned lies below it.
 
 
 @dataclass(frozen=True, eq=False)

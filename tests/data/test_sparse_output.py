@@ -4,6 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn import config_context, get_config
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 
@@ -49,3 +50,15 @@ def test_a_dataframe_of_sparse_codes_is_refused():
         fixed(ATOMS, sparse_output=True).set_output(transform="pandas").transform(X)
     with pytest.raises(ValueError, match="sparse_output=True cannot give a pandas"):
         SparseCodingLearner(sparse_output=True).set_output(transform="pandas").fit(X)
+
+
+@pytest.mark.skipif("sparse_interface" not in get_config(), reason="an older scikit-learn")
+@pytest.mark.parametrize(
+    ("name", "kind"), [("sparray", sparse.csr_array), ("spmatrix", sparse.csr_matrix)]
+)
+def test_the_class_of_sparse_codes_follows_scikit_learns_setting(name, kind):
+    model = fixed(ATOMS, sigma=0.3, sparse_output=True, n_jobs=2)
+    with config_context(sparse_interface=name):
+        codes, lazy = model.transform(X[:200]), model.transform(da.from_array(X[:200], (80, 10)))
+    assert type(codes) is type(lazy.blocks[1].compute()) is kind
+    np.testing.assert_allclose(lazy.compute().toarray(), codes.toarray(), atol=1e-9)

@@ -1,11 +1,14 @@
 """scikit-learn's callbacks follow a fit, where it has them."""
 
+import pickle
+import re
 import subprocess
 import sys
 import warnings
 
 import numpy as np
 import pytest
+from sklearn import clone, config_context
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -132,3 +135,63 @@ def test_callbacks_reach_the_learner_of_patches(wrapper):
     model.fit(signals)
     assert recorder.events.count("end SparseCodingLearner step") == model.learner_.n_iter_ == 6
     assert recorder.events[-2:] == [f"end {wrapper.__name__} fit", "teardown"]
+
+
+def loss(model, X, y):
+    """The manual's recipe."""
+    return getattr(model, "learner_", model).loss_curve_[-1]
+
+
+ESTIMATORS = {
+    "learner": learner(),
+    "imputer": SparseCodingImputer(random_state=0),
+    "features": PatchFeatures(learner(fit_method="map"), patch_shape=(3,)),
+    "restorer": PatchRestorer(learner(fit_method="map", sigma=0.2), patch_shape=(3,)),
+}
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_every_estimator_can_be_monitored_and_is_saved_without_the_monitor(name):
+    monitor = callback.ScoringMonitor(**{SCORING: {"loss": lambda *args: loss(*args)}})
+    model = clone(ESTIMATORS[name]).set_callbacks(monitor).fit(X)
+    assert loss(model, X, None) in [row["loss"] for row in getattr(monitor.get_logs(), LOG)]
+    saved = pickle.dumps(model)
+    assert not re.findall(rb"sklearn\.\w+", saved)
+    np.testing.assert_array_equal(pickle.loads(saved).transform(X), model.transform(X))
+
+
+def test_a_wrapped_learners_callbacks_and_requests_are_saved_without_scikit_learns_objects():
+    with config_context(enable_metadata_routing=True):
+        inner = learner().set_callbacks(recorder := Recorder()).set_fit_request(sample_weight="w")
+    model = SparseCodingImputer(inner)
+    model.learner_ = clone(inner).fit(X)
+    saved, n_events = pickle.dumps(model), len(recorder.events)
+    assert not re.findall(rb"sklearn\.\w+|Recorder", saved)
+    assert pickle.loads(saved).learner.get_metadata_routing().consumes("fit", ["w"]) == {"w"}
+    inner.fit(X)
+    assert len(recorder.events) == 2 * n_events  # the original keeps its callback
+
+
+def test_callbacks_follow_an_unfitted_estimator_to_a_worker():
+    sent = pickle.loads(pickle.dumps(learner().set_callbacks(Recorder(stop_after=2))))
+    assert sent.fit(X).n_iter_ == 2
+
+
+@pytest.mark.skipif(not HAS_BASES, reason="callbacks get metadata from scikit-learn 1.10 on")
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_fit_takes_validation_rows_exactly_where_it_asks_for_them(name):
+    monitor = callback.ScoringMonitor(scoring_val={"score": lambda model, X, y: model.score(X)})
+    with config_context(enable_metadata_routing=True, enable_metadata_auto_requests=True):
+        model = clone(ESTIMATORS[name]).set_callbacks(monitor)
+        routing = model.get_metadata_routing()
+        assert not routing.consumes("partial_fit", ["X_val"])
+        assert bool(routing.consumes("fit", ["X_val"])) == (name == "learner")
+        if name == "learner":
+            make_pipeline(model).fit(X[:70], X_val=X[70:])
+            scores = [row["score"] for row in monitor.get_logs().val_scores]
+            assert len(scores) == 7 and scores[-1] == model.score(X[70:])
+
+
+def test_an_argument_that_no_callback_asks_for_is_refused():
+    with pytest.raises(TypeError, match="sample_weights"):
+        learner().fit(X, sample_weights=np.ones(100))

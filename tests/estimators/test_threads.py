@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import dask.array as da
@@ -13,7 +14,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from sklearn_sparse import SparseCodingLearner, _blas
+from sklearn_sparse import PatchFeatures, SparseCodingImputer, SparseCodingLearner, _blas
 from sklearn_sparse._parallel import map_blocks
 from tests.helpers import fixed, planted, with_holes
 
@@ -149,3 +150,27 @@ def test_the_library_runs_where_no_cache_can_be_written():
     model = pickle.dumps(fixed([[2.0]], transform_method="omp"))
     printed = subprocess.check_output([sys.executable, "-c", NO_CACHE], cwd=root, input=model)
     assert float(printed) == 1.75
+
+
+def test_wrappers_that_fit_in_threads_leave_the_warning_filters_alone(monkeypatch):
+    """The inner fits begin together, where any filter set around them would be active."""
+    together, seen, fit = threading.Barrier(2, timeout=60), [], SparseCodingLearner._fit
+
+    def filters():
+        # scikit-learn's check of an array sets one for ComplexWarning while it runs.
+        return [each for each in warnings.filters if each[2] is not np.exceptions.ComplexWarning]
+
+    def fit_together(learner, *arguments):
+        together.wait()
+        seen.append(filters())
+        return fit(learner, *arguments)
+
+    rows = planted(40, 12, 3, 0.1)[0]
+    wrappers = SparseCodingImputer(random_state=0), PatchFeatures(patch_shape=(3,), random_state=0)
+    for wrapper in wrappers:
+        wrapper.fit(rows)  # compiling a kernel does change the filters for a while
+    monkeypatch.setattr(SparseCodingLearner, "_fit", fit_together)
+    before = filters()
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda wrapper: wrapper.fit(rows), wrappers))
+    assert seen == [before, before] and filters() == before

@@ -1,0 +1,112 @@
+"""Columns that are not numbers are refused by name, and unusual kinds of numbers are read."""
+
+import pickle
+import subprocess
+import sys
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from sklearn_sparse import PatchFeatures, PatchRestorer, SparseCodingImputer, SparseCodingLearner
+from tests.helpers import fixed, planted, with_holes
+
+X, ATOMS = planted(60, 6, 4, 0.1)
+X = np.round(8 * X) / 8  # which half precision holds exactly
+DATES = pd.to_datetime(["2020-01-01", None, "2020-03-01", "2020-04-01"])
+COLUMNS = {
+    "dates": DATES,
+    "zoned_dates": DATES.tz_localize("UTC"),
+    "durations": DATES - DATES[0],
+    "periods": DATES.to_period("M"),
+    "intervals": pd.interval_range(0, 4),
+    "categories": pd.Categorical([10, 20, None, 70]),
+    "text": ["1", None, "Oslo", "2"],
+}
+LIBRARIES = {
+    "pandas": lambda frame: frame,
+    "alone": lambda frame: frame[["odd"]],
+    "dask": lambda frame: dd.from_pandas(frame, npartitions=2),
+    "pyarrow": pa.Table.from_pandas,
+    "polars": pl.from_pandas,
+}
+# polars has no such types.
+CASES = [
+    (column, library)
+    for column in COLUMNS
+    for library in LIBRARIES
+    if library != "polars" or column not in ("periods", "intervals", "categories")
+]
+
+
+@pytest.mark.parametrize(("column", "library"), CASES)
+def test_every_estimator_names_a_column_that_is_not_numbers(column, library):
+    table = LIBRARIES[library](pd.DataFrame({"a": [1.0, 2, 3, 5], "odd": COLUMNS[column]}))
+    for estimator in SparseCodingLearner, SparseCodingImputer, PatchFeatures, PatchRestorer:
+        with pytest.raises(ValueError, match="must hold numbers, but column 'odd'"):
+            estimator().fit(table)
+
+
+@pytest.mark.parametrize("dtype", ["datetime64[s]", "timedelta64[s]"])
+@pytest.mark.parametrize("method", ["transform", "inverse_transform", "score", "partial_fit"])
+def test_an_array_of_times_is_refused(method, dtype):
+    with pytest.raises(ValueError, match="must hold numbers"):
+        getattr(fixed(np.eye(2)), method)(np.array([[1, 2], [3, "NaT"]], object).astype(dtype))
+
+
+def test_a_sparse_frame_keeps_its_fill_value():
+    holed, model = with_holes(X, 0.2), fixed(ATOMS)
+    frame = pd.DataFrame(holed).astype(pd.SparseDtype(float, np.nan))
+    np.testing.assert_array_equal(model.transform(frame), model.transform(holed))
+
+
+def low_precision(kind, values):
+    if kind == "half_array":
+        return values.astype(np.float16)
+    torch = pytest.importorskip("torch")
+    return torch.tensor(values, dtype=getattr(torch, kind), requires_grad=True)
+
+
+@pytest.mark.parametrize("kind", ["half_array", "float16", "bfloat16", "float32"])
+def test_half_precision_and_tensors_give_the_results_of_their_values(kind):
+    holed, learner = with_holes(X, 0.1), SparseCodingLearner(4, fit_method="map", random_state=0)
+    patches = PatchFeatures(learner, patch_shape=(3,), random_state=0)
+    for model in patches, SparseCodingImputer(random_state=0), learner:
+        expected, found = (model.fit_transform(x) for x in (holed, low_precision(kind, holed)))
+        assert type(found) is np.ndarray
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+    codes = low_precision(kind, X[:, :4])
+    np.testing.assert_allclose(
+        learner.inverse_transform(codes), learner.inverse_transform(X[:, :4]), atol=1e-5
+    )
+
+
+def test_no_optional_library_is_imported():
+    code = "import sys, sklearn_sparse; print(*{'torch', 'dask', 'polars'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "\n"
+
+
+@pytest.mark.filterwarnings("ignore:fit stopped")
+@pytest.mark.parametrize("scale", [1e307, 1e-300])
+def test_only_the_ratios_of_weights_matter(scale):
+    weights, results = np.linspace(0.2, 1, 60), []
+    for given in weights, weights * scale:
+        model = SparseCodingLearner(3, max_iter=5, batch_size=20, random_state=0)
+        model.fit(1e6 * X, sample_weight=given)
+        model = pickle.loads(pickle.dumps(model)).partial_fit(1e6 * X, sample_weight=given / 4)
+        results.append([model.score(1e6 * X, sample_weight=given), *model.components_.ravel()])
+    np.testing.assert_allclose(*results, rtol=1e-5)
+    with pytest.raises(ValueError, match="earlier weights"):
+        model.partial_fit(X, sample_weight=1 / scale)
+
+
+@pytest.mark.filterwarnings("ignore:fit stopped")
+def test_the_learner_scales_down_until_squares_underflow_and_then_says_so():
+    model = SparseCodingLearner(3, max_iter=5, random_state=0)
+    tiny, plain = model.fit_transform(X * 1e-140) * 1e140, model.fit_transform(X)
+    np.testing.assert_allclose(tiny, plain, atol=1e-6)
+    with pytest.raises(ValueError, match="too small to square"):
+        model.fit(X * 1e-200)
