@@ -153,7 +153,7 @@ def test_a_bad_argument_is_named(params, message):
             pd.DataFrame({"a": [1.0, 2], "b": [np.nan] * 2}),
             r"nothing observed in column\(s\) \['b'\]",
         ),
-        ([["a", "b"]], "string"),
+        ([["a", "b"]], "column 0 holds 'a'"),
         (np.ones(4), "2D"),
     ],
 )

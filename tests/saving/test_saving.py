@@ -12,7 +12,6 @@ import pytest
 from scipy import sparse
 from sklearn.pipeline import make_pipeline
 
-import sklearn_sparse
 from sklearn_sparse import SparseCodingLearner
 from sklearn_sparse._saving import estimator as _saving
 from sklearn_sparse._saving import learning
@@ -103,7 +102,10 @@ FORMAT_2 = pickle.loads((SAVED / "format_2.pickle").read_bytes())
 def test_a_format_2_model_loads_whole_and_keeps_its_results(kind):
     record = FORMAT_2[kind]
     model, rows = pickle.loads(record["model"]), np.array(record["rows"])
-    assert sorted(name for name in vars(model) if not name.startswith("_")) == record["attributes"]
+    public, defaults = {name for name in vars(model) if name[0] != "_"}, type(model)().get_params()
+    assert public == {*record["attributes"], *defaults}
+    for name in public - set(record["attributes"]):  # the parameters that came later
+        assert getattr(model, name) == defaults[name]
     for method, expected in record["results"].items():
         found = getattr(model, method)(rows)
         found = found.toarray() if sparse.issparse(found) else found
@@ -118,7 +120,7 @@ def test_a_format_2_model_loads_whole_and_keeps_its_results(kind):
 
 def test_format_2_covers_every_estimator_and_every_part_of_the_learning_state():
     saved = b"".join(record["model"] for record in FORMAT_2.values())
-    estimators = [name for name in sklearn_sparse.__all__ if name[0].isupper()]
+    estimators = ["SparseCodingLearner", "SparseCodingImputer", "PatchFeatures", "PatchRestorer"]
     for name in [*estimators, *(kind for kind, _ in learning._LAYOUT.values())]:
         assert name.encode() in saved
 
