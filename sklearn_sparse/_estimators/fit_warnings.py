@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._learning import noise
 from .._learning.plan import Plan
 from .._learning.state import State
+from .._learning.updates import noise
 from .._learning.usage import Usage
 from .._types import Array
 
@@ -32,10 +32,11 @@ def zero_codes(state: State, usage: Usage) -> Warning | None:
     )
 
 
-def unused_atoms(plan: Plan, usage: Usage) -> Warning | None:
-    n_atoms, n_unused = len(usage.energies), np.sum(usage.energies < _UNUSED_ENERGY * usage.weight)
+def unused_atoms(state: State, plan: Plan, usage: Usage) -> Warning | None:
+    is_unused = (usage.energies < _UNUSED_ENERGY * usage.weight) & ~state.is_fixed(plan)
+    n_atoms, n_unused = len(is_unused), is_unused.sum()
     are_many = n_unused >= _MANY_ATOMS and 2 * n_unused > n_atoms
-    if not (plan.fit_dict and usage.power and are_many) or usage.n_rows < 4 * n_atoms:
+    if not (usage.power and are_many) or usage.n_rows < 4 * n_atoms:
         return None
     return UserWarning(
         f"{n_unused} of {n_atoms} atoms are unused: their codes are zero, or nearly so, on a "

@@ -22,11 +22,13 @@ from .._data.rows import NO_ROWS, Rows
 from .._data.weights import weights_and_unit
 from .._learning import monitor, trainer, usage
 from .._learning.plan import Plan
+from .._learning.publish import published_model
+from .._learning.starting.survey import survey
 from .._learning.state import State
 from .._learning.stream import has_begun, stream
-from .._learning.survey import survey
 from .._model.model import Model
 from .._parallel import worker_threads
+from .._saving import format_2
 from .._saving import learning as saved_learning
 from .._types import Array, Seed
 from ..priors import Prior, SpikeAndSlab
@@ -71,7 +73,7 @@ class SparseCodingLearner(
         for each column by itself, which suits tables whose columns have their own units.
     widths : {"auto", "learn", "equal"} or array-like of shape (n_components,), default="auto"
         The width of each atom's prior, ``exp(-beta * S(s / width))``. "auto" learns them, unless
-        `beta` is a number, `fit_method` is "map", `fit_dict` is False or the prior is Gaussian.
+        `beta` is a number, `fit_method` is "map", no atom is learned or the prior is Gaussian.
     fit_method : {"marginal", "map"}, default="marginal"
         What the atoms minimise: the cross-entropy, or the classic objective at the MAP codes.
     transform_method : {"map", "mean", "omp"}, default="map"
@@ -93,11 +95,15 @@ class SparseCodingLearner(
         Make `transform` give ``[max(s, 0), max(-s, 0)]``, which suits linear classifiers.
     dict_init : array-like of shape (n_components, n_features), default=None
         The atoms to start from. None starts from rows of the data.
-    fit_dict : bool, default=True
-        False keeps `dict_init` as given, norms included, in the precision of ``X``.
+    fit_dict : bool or array-like of bool of shape (n_components,), default=True
+        Whether to learn the atoms, or each atom. One with False stays as in `dict_init`, length
+        included, in the precision of ``X``. So its code is an amount of that very row. A free
+        atom whose row is zero starts from the data, and has unit length: unless widths are
+        learned, the prior favours whichever atoms are longer.
     prune : bool, default=False
         Make `n_components` an upper bound: `fit` removes unused and duplicate atoms. It needs
-        the spike-and-slab prior. `partial_fit` keeps the count that it finds.
+        the spike-and-slab prior. `partial_fit` keeps the count that it finds. A fixed atom is
+        never removed, and the atoms keep their order.
     max_iter : int, default=3000
         The most minibatch steps that one call of `fit` takes, both stages together.
     batch_size : int, default=256
@@ -129,7 +135,8 @@ class SparseCodingLearner(
         The noise's standard deviation in use. It is an array if the noise is per feature.
     widths_ : ndarray of shape (n_components,)
         The widths in use. Learned ones have an RMS of 1. Under noise per feature they also hold
-        the factor that gives the atoms unit norm.
+        the factor that gives the atoms unit norm. Beside free atoms, a fixed one's is divided by
+        its length.
     explained_variance_ratio_ : ndarray of shape (n_components,)
         Each atom's share of the variance of the training rows, or of a sample of 4,096 of them.
         The shares add up to the variance explained. `partial_fit` keeps a moving average, and
@@ -209,7 +216,7 @@ class SparseCodingLearner(
         positive_dict: bool = False,
         split_sign: bool = False,
         dict_init: ArrayLike | None = None,
-        fit_dict: bool = True,
+        fit_dict: bool | ArrayLike = True,
         prune: bool = False,
         max_iter: int = 3000,
         batch_size: int = 256,
@@ -312,7 +319,7 @@ class SparseCodingLearner(
             fit_warnings.wild_rows(state.n_wild),
             fit_warnings.mixed_units(self, state, plan),
             fit_warnings.noise_at_floor(self, state, plan),
-            zero_codes or fit_warnings.unused_atoms(plan, used),
+            zero_codes or fit_warnings.unused_atoms(state, plan, used),
             fit_warnings.unconverged(self.max_iter) if is_cut_short and not zero_codes else None,
         ]
         return list(filter(None, found))
@@ -608,6 +615,8 @@ class SparseCodingLearner(
                 f"n_components must stay {n_before} to continue a fit, got "
                 f"{plan.n_atoms}. To start again, call fit with warm_start=False."
             )
+        if previous is not None:
+            parameters.check_fixed_atoms_remain(plan, previous.origins)
         return data, plan
 
     def _check_model(self, state: State, plan: Plan) -> None:
@@ -618,7 +627,7 @@ class SparseCodingLearner(
         parameters.check_model(state.model(plan), state.scaled_moments.spread, needs_posterior)
 
     def _publish(self, state: State, plan: Plan, dtype: Any) -> None:
-        model = state.published_model(plan)
+        model = published_model(state, plan)
         shares, n_atoms, activity = state.explained_variance, len(state.atoms), {}
         if isinstance(model.density, SpikeSlabDensity):
             activity["activity_"] = model.density.rates(n_atoms).copy()
@@ -659,6 +668,11 @@ class SparseCodingLearner(
             self._state = saved_learning.read(saved["state"])
             self._positive_code = saved["positive_code"]
             self._weight_unit = saved.get("weight_unit", 1.0)  # earlier formats have none
+
+    def _from_format_2(self, attributes: dict[str, Any], private: dict[str, Any]) -> None:
+        super()._from_format_2(attributes, private)
+        if private:
+            private["state"] = format_2.state_to_format_3(private["state"])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

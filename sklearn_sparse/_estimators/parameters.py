@@ -1,5 +1,6 @@
 """From the estimator's parameters to checked values."""
 
+import reprlib
 import warnings
 from typing import Any
 
@@ -68,8 +69,6 @@ def read_prior(value: Any) -> priors.Prior:
 
 def _given_atoms(estimator: Any, data: Rows) -> Array | None:
     if estimator.dict_init is None:
-        if not estimator.fit_dict:
-            raise ValueError("fit_dict=False needs atoms to keep: pass them as dict_init.")
         return None
     expected = (estimator.n_components or "n_components", data.n_features)
     accepted = f"dict_init must be a finite array of shape ({expected[0]}, {expected[1]})"
@@ -82,6 +81,43 @@ def _given_atoms(estimator: Any, data: Rows) -> Array | None:
     if estimator.positive_dict and atoms.min() < 0:
         raise ValueError("dict_init must have no negative entry when positive_dict=True.")
     return atoms
+
+
+def _read_fixed(fit_dict: Any, atoms: Array | None, n_atoms: int) -> Array:
+    """For each atom, whether it is to stay as given."""
+    if _is_sequence(fit_dict):
+        flags = np.array(fit_dict, dtype=object)
+        # Integers are refused, since they could as well be meant as the numbers of atoms.
+        if flags.shape != (n_atoms,) or not all(isinstance(f, bool | np.bool_) for f in flags):
+            raise ValueError(
+                f"fit_dict must be True, False, or {n_atoms} such flags, one for each atom, got "
+                f"{reprlib.repr(flags.tolist())}."
+            )
+        is_fixed = ~flags.astype(bool)
+    else:
+        check_flag("fit_dict", fit_dict)
+        is_fixed = np.full(n_atoms, not fit_dict)
+    if atoms is None:
+        if is_fixed.any():
+            raise ValueError("fit_dict=False needs atoms to keep: pass them as dict_init.")
+    elif not is_fixed.all() and (empty := np.flatnonzero(is_fixed & ~atoms.any(axis=1))).size:
+        raise ValueError(
+            f"fit_dict is False for row(s) {empty[:10].tolist()} of dict_init, which are zero. "
+            "False holds an atom fixed, and True learns it."
+        )
+    return is_fixed
+
+
+def check_fixed_atoms_remain(plan: Plan, origins: Array) -> None:
+    """A continued fit has only the atoms `origins`, if it was pruned."""
+    if not plan.fixes_atoms:
+        return
+    if origins.max() >= plan.n_atoms or plan.is_fixed[origins].sum() < plan.is_fixed.sum():
+        raise ValueError(
+            "fit_dict must have a flag for each atom that the pruned fit began with, and can fix "
+            f"only those that are left: {reprlib.repr(origins.tolist())}. To start again, call "
+            "fit with warm_start=False."
+        )
 
 
 def _check_size(n_atoms: int, n_features: int) -> None:
@@ -119,13 +155,13 @@ def _read_sigma(value: Any, n_features: int) -> float | str | Array:
     return value if isinstance(value, str) else float(value)
 
 
-def _read_widths(estimator: Any, prior: priors.Prior, n_atoms: int) -> str | Array:
+def _read_widths(estimator: Any, prior: priors.Prior, is_fixed: Array) -> str | Array:
     if _is_sequence(estimator.widths):
-        return _positive_numbers("widths", estimator.widths, n_atoms, "atom")
+        return _positive_numbers("widths", estimator.widths, len(is_fixed), "atom")
     check_option("widths", estimator.widths, "auto", "learn", "equal")
     if estimator.widths != "auto":
         return str(estimator.widths)
-    learns_by_likelihood = estimator.fit_dict and estimator.fit_method == "marginal"
+    learns_by_likelihood = not is_fixed.all() and estimator.fit_method == "marginal"
     is_free = learns_by_likelihood and estimator.beta == "learn" and prior.degree != 2
     return "learn" if is_free else "equal"
 
@@ -183,7 +219,7 @@ def make_plan(estimator: Any, data: Rows, streaming: bool) -> Plan:
     sigma = _read_sigma(estimator.sigma, data.n_features)
     check_option("fit_method", estimator.fit_method, "marginal", "map")
     check_flag("center", estimator.center, "auto")
-    for name in ("positive_code", "positive_dict", "fit_dict", "prune", "warm_start"):
+    for name in ("positive_code", "positive_dict", "prune", "warm_start"):
         check_flag(name, getattr(estimator, name))
     for name in ("max_iter", "batch_size"):
         check_count(name, getattr(estimator, name))
@@ -200,18 +236,19 @@ def make_plan(estimator: Any, data: Rows, streaming: bool) -> Plan:
     atoms = _given_atoms(estimator, data)
     n_atoms = (estimator.n_components or data.n_features) if atoms is None else len(atoms)
     _check_size(int(n_atoms), data.n_features)
+    is_fixed = _read_fixed(estimator.fit_dict, atoms, int(n_atoms))
     is_positive = estimator.positive_code or estimator.positive_dict
     plan = Plan(
         n_atoms=int(n_atoms),
         prior=prior,
         beta=estimator.beta if isinstance(estimator.beta, str) else float(estimator.beta),
         sigma=sigma,
-        widths=_read_widths(estimator, prior, int(n_atoms)),
+        widths=_read_widths(estimator, prior, is_fixed),
         marginal=estimator.fit_method == "marginal",
         center=not is_positive if estimator.center == "auto" else bool(estimator.center),
         positive_code=bool(estimator.positive_code),
         positive_dict=bool(estimator.positive_dict),
-        fit_dict=bool(estimator.fit_dict),
+        is_fixed=is_fixed,
         prune=bool(estimator.prune),
         batch_size=int(estimator.batch_size),
         tol=float(estimator.tol),

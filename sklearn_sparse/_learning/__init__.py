@@ -1,1 +1,6 @@
-"""Given batches of rows: the first atoms, the MAP stage and the marginal stage."""
+"""Learning a model from rows.
+
+`starting` makes the first state. The loops in `trainer` and `stream` ask the current one of the
+`stages` for a step, which it puts together from `updates`. `schedule` sets the rate, and says when
+a stage is over.
+"""

@@ -58,6 +58,12 @@ class Moments(NamedTuple):
         total = self.scatter.sum() + (0 if centred else self.counts @ self.means**2)
         return float(total / (self.counts.sum() or 1))
 
+    def code_rms(self, centred: bool, atoms: Array, sigma: float) -> float:
+        """The RMS of independent codes that would give the data its power."""
+        power = self.power(centred) or self.spread**2
+        signal = max(power - sigma**2, 0.1 * power) * atoms.shape[1]
+        return float(np.sqrt(signal / (np.vdot(atoms, atoms) or 1.0)))
+
     @property
     def spread(self) -> float:
         """The RMS of the centred entries. Constant data has none, so its own size stands in."""

@@ -7,9 +7,9 @@ import numpy as np
 from .._data.rows import Rows
 from .._model.standard import StandardForm
 from .._types import Array
-from . import likelihood, map_update
 from .plan import Plan
 from .state import Purpose, State
+from .updates import likelihood, map_statistics
 
 LOSS_EVERY = 10  # steps
 _WORK = 2e7  # multiplications for one point of the curve, roughly
@@ -30,7 +30,7 @@ def draw_rows(state: State, plan: Plan, data: Rows) -> Array:
 
 def loss(state: State, plan: Plan, rows: Array) -> float:
     """The objective of the plan's ``fit_method``."""
-    objective = likelihood.loss if plan.marginal else map_update.loss
+    objective = likelihood.loss if plan.marginal else map_statistics.loss
     return objective(StandardForm(state.model(plan)), rows)
 
 

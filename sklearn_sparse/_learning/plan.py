@@ -1,6 +1,9 @@
 """What the user asked for."""
 
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from .._engines.interface import Request
 from .._types import Array
@@ -23,7 +26,7 @@ class Plan:
     center: bool
     positive_code: bool
     positive_dict: bool
-    fit_dict: bool
+    is_fixed: Array  # for each atom, whether it stays as in `given_atoms`
     prune: bool
     batch_size: int
     tol: float
@@ -31,6 +34,15 @@ class Plan:
     given_atoms: Array | None  # dict_init
     code_request: Request  # what transform asks of an engine
     streaming: bool  # partial_fit, which may be stopped at any step
+
+    @cached_property
+    def fit_dict(self) -> bool:
+        """Whether any atom is learned."""
+        return not self.is_fixed.all()
+
+    @cached_property
+    def fixes_atoms(self) -> bool:
+        return bool(self.is_fixed.any())
 
     @property
     def has_spike(self) -> bool:
@@ -54,6 +66,10 @@ class Plan:
     @property
     def learns_atom_widths(self) -> bool:
         return isinstance(self.widths, str) and self.widths == "learn"
+
+    def stated_widths(self, n_atoms: int) -> Array:
+        """The widths if they are not learned, and else where they start."""
+        return np.ones(n_atoms) if isinstance(self.widths, str) else self.widths
 
     @property
     def learns_scale(self) -> bool:

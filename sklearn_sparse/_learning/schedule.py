@@ -22,15 +22,34 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._types import Array
+from .atoms import along_sphere
 from .plan import Plan
 from .state import Progress, Slope, State
 
 _MAX_LEVELS = 9
 _MAX_ROWS = 100_000  # more rows than this do not tighten the test
 _WINDOW_RANGE = (10, 200)  # steps
+_WINDOW_WORK = 2e7  # rows × features × atoms that a window may take to look for longer
 _JITTER = 10  # a window that loses this many small gains is jittering
 _SCATTER = 0.1  # large gains can cancel by chance, so this share of their spread counts as lost
 _USUAL_TOL = 0.1
+
+
+def rate(level: int) -> float:
+    """The factor on the step of every update."""
+    return 3.0**-level
+
+
+def affordable_rows(n_rows: float, state: State) -> float:
+    """Small models have flat optima and poor local ones, and can afford long windows."""
+    return min(n_rows, _WINDOW_WORK / state.atoms.size)
+
+
+def atom_slope(state: State, gradient: Array) -> Slope:
+    """In the data's own columns, which stay put when the column scales move."""
+    gradient = along_sphere(gradient, state.atoms) / state.column_scales
+    return Slope((state.atoms * state.column_scales).ravel(), gradient.ravel())
 
 
 def usual_window(state: State, plan: Plan) -> float:
@@ -55,7 +74,7 @@ def review(state: State, plan: Plan, may_stop_soon: bool = False) -> State:
     # A small tol needs a long window, in which a slow drift can show.
     if tol == 0 or len(gains) < usual_window(state, plan) * max(np.sqrt(_USUAL_TOL / tol), 1):
         return state
-    n_parameters = state.atoms.size * plan.fit_dict + 1
+    n_parameters = np.sum(~state.is_fixed(plan)) * state.atoms.shape[1] + 1
     sampling_error = n_parameters / (2 * min(state.moments.n_rows, _MAX_ROWS))
     gain, small = np.mean(gains), tol * sampling_error
     lost = max(-gain, _SCATTER * np.std(gains)) * stage.may_add_levels(plan)

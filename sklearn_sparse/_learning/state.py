@@ -14,7 +14,6 @@ from .._types import Array
 from ..priors import Prior
 from ..priors._density import Density
 from ..priors._spike_slab import make_density
-from .atoms import normalised
 from .moments import Moments
 from .plan import Plan
 
@@ -92,7 +91,8 @@ class State:
     """Everything that learning carries from step to step.
 
     Learning works on columns divided by their `column_scales`, in which the noise is the same
-    everywhere. There the atoms have unit norm, and learned widths have an RMS of 1.
+    everywhere. There the atoms have unit norm, unless all are fixed, and learned widths have an
+    RMS of 1.
 
     A step returns a new state and changes no array in place, so an interrupt loses nothing.
     """
@@ -100,6 +100,7 @@ class State:
     seed: int
     moments: Moments
     atoms: Array
+    origins: Array  # each atom's number at the start, since pruning removes some
     prior: Prior
     beta: float
     widths: Array
@@ -129,17 +130,9 @@ class State:
         sigma = self.sigma * self.column_scales if plan.noise_per_feature else self.sigma
         return Model(atoms, self.density(plan), sigma, mean, self.widths)
 
-    def published_model(self, plan: Plan) -> Model:
-        """The same model, with learned atoms of unit norm in the data's own columns."""
-        model = self.model(plan)
-        if not plan.noise_per_feature:
-            return replace(model, sigma=float(self.sigma))
-        if plan.noise_rule == "given":  # exactly as given, without the rounding of the scales
-            model = replace(model, sigma=np.array(plan.sigma))
-        if plan.given_atoms is not None and not plan.fit_dict:
-            return replace(model, atoms=plan.given_atoms)
-        atoms, norms = normalised(model.atoms)
-        return replace(model, atoms=atoms, widths=self.widths * norms)
+    def is_fixed(self, plan: Plan) -> Array:
+        """For each atom that is left."""
+        return plan.is_fixed[self.origins] if plan.fixes_atoms else np.zeros(len(self.atoms), bool)
 
     def with_widths(self, widths: Array, plan: Plan) -> State:
         """Take up new widths as far as the plan allows. Their common factor goes to the prior."""

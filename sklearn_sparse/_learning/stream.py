@@ -14,10 +14,11 @@ from .._data.rows import Rows
 from .._types import Array
 from . import monitor, trainer, usage
 from .plan import Plan
-from .start import first_state, resume
+from .starting.first_state import first_state
+from .starting.resume import resume
+from .starting.survey import Survey, survey
+from .starting.wild_rows import unlike_the_past
 from .state import Backlog, State
-from .survey import Survey, survey
-from .wild_rows import unlike_the_past
 
 _MAX_STEPS_PER_BATCH = 10
 _USAGE_RATE = 0.3  # of the moving average of the explained variance

@@ -7,12 +7,14 @@ import numpy as np
 
 from .._data.rows import Rows
 from .._types import Array
-from . import batches, monitor, noise, schedule
+from . import batches, fixed_atoms, monitor, schedule
 from .atoms import without_columns
 from .plan import Plan
-from .start import first_state, resume
+from .starting.first_state import first_state
+from .starting.resume import resume
+from .starting.survey import Survey, sample_size
 from .state import Backlog, State
-from .survey import Survey, sample_size
+from .updates import noise
 
 
 def step(state: State, plan: Plan, data: Rows, least_level: int = 0) -> State:
@@ -25,6 +27,7 @@ def step(state: State, plan: Plan, data: Rows, least_level: int = 0) -> State:
         and (idle := noise.idle_columns(new.moments, plan)).any()
     ):
         new = replace(new, atoms=without_columns(new.atoms, idle))
+    new = fixed_atoms.restored(new, plan)
     return schedule.review(new, plan, may_stop_soon=plan.streaming or least_level > 0)
 
 

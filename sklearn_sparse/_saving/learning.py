@@ -5,17 +5,18 @@ The strings in this module are the format, and must not change. The Python names
 
 from typing import Any
 
-from .._learning.em_stage import EmStage
-from .._learning.em_update import Expectations
-from .._learning.hyperparameters import ShapeMemory
-from .._learning.map_update import RunningStatistics
-from .._learning.marginal_update import Momentum
 from .._learning.moments import Moments
-from .._learning.stages import MapStage, MarginalStage
+from .._learning.stages.em import EmStage
+from .._learning.stages.map import MapStage
+from .._learning.stages.marginal import MarginalStage
+from .._learning.stages.warm_up import WarmUp
+from .._learning.stages.whitening import Whitening
 from .._learning.state import Backlog, Progress, State
-from .._learning.surplus import Tally
-from .._learning.warm_up import WarmUp
-from .._learning.whitening import Whitening
+from .._learning.updates.ascent import Momentum
+from .._learning.updates.descent import RunningStatistics
+from .._learning.updates.expectations import Expectations
+from .._learning.updates.hyperparameters import ShapeMemory
+from .._learning.updates.surplus import Tally
 
 # For each class: its saved name, and the attribute behind each saved field.
 _LAYOUT: dict[type, tuple[str, dict[str, str]]] = {
@@ -25,6 +26,7 @@ _LAYOUT: dict[type, tuple[str, dict[str, str]]] = {
             "seed": "seed",
             "moments": "moments",
             "atoms": "atoms",
+            "origins": "origins",
             "prior": "prior",
             "beta": "beta",
             "widths": "widths",
@@ -112,7 +114,7 @@ def write(value: Any) -> Any:
 
 
 def read(saved: Any) -> Any:
-    """The inverse of `write`."""
+    """The inverse of `write`. Fields that only older formats have are passed over."""
     if not isinstance(saved, dict):
         return saved
     cls = _CLASSES[saved["kind"]]

@@ -8,7 +8,7 @@ import numpy as np
 from .._data.rows import Rows
 from .._engines.gaussian import MAX_FEATURES
 from .._learning.moments import Moments
-from .._learning.wild_rows import fit_screen
+from .._learning.starting.wild_rows import fit_screen
 from .._types import Array
 from . import covariance, validation, wide
 from .factors import Factors

@@ -10,8 +10,9 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_sparse import SparseCodingLearner
-from sklearn_sparse._learning import marginal_update, schedule
+from sklearn_sparse._learning import schedule
 from sklearn_sparse._learning.state import Progress
+from sklearn_sparse._learning.updates import ascent
 from sklearn_sparse.priors import CustomPrior
 from tests.helpers import hyperbola, matched_cosines, planted
 
@@ -101,7 +102,7 @@ def test_ctrl_c_keeps_the_atoms_so_far(monkeypatch):
 
     model = learner(warm_start=True)
     with monkeypatch.context() as patch:
-        patch.setattr(marginal_update, "update", interrupt)
+        patch.setattr(ascent, "update", interrupt)
         with pytest.raises(KeyboardInterrupt):
             model.fit(X)
     assert model.n_iter_ >= 20

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 
 from sklearn_sparse import SparseCodingLearner, ais_log_likelihood
-from sklearn_sparse._learning import marginal_update
+from sklearn_sparse._learning.updates import ascent
 from tests.helpers import NO_DATA_WARNINGS, fixed, matched_cosines, optimality_gap, planted, uneven
 
 pytestmark = pytest.mark.filterwarnings(NO_DATA_WARNINGS)
@@ -29,8 +29,9 @@ def test_sources_of_unequal_strength_are_found(strengths, cosine):
     rows, atoms = planted(8000, 12, 6, 0.1, draw=lambda rng, size: rng.laplace(0, strengths, size))
     model = SparseCodingLearner(6, sigma="learn", random_state=0).fit(rows)
     assert matched_cosines(model.components_, atoms).mean() > cosine
-    found = np.sort(model.widths_ / model.beta_)
-    np.testing.assert_allclose(found, np.sort(strengths), rtol=0.1)
+    # In the true sources' coordinates, since sampling error lends a weak atom some of a strong one.
+    loadings = (model.widths_ / model.beta_)[:, None] * model.components_ @ np.linalg.pinv(atoms)
+    np.testing.assert_allclose(np.abs(loadings).max(axis=0), strengths, rtol=0.07)
 
 
 def test_atoms_of_uneven_use_are_found_where_equal_widths_lose_them(model):
@@ -112,7 +113,7 @@ def test_short_steps_make_better_features_where_atoms_have_few_rows(monkeypatch)
         return losses.mean(), model.score(held_out)
 
     loss, score = fit()
-    monkeypatch.setattr(marginal_update, "_SLOWEST_PACE", 1.0)
+    monkeypatch.setattr(ascent, "_SLOWEST_PACE", 1.0)
     loss_at_full_pace, score_at_full_pace = fit()
     assert loss < loss_at_full_pace
     assert score > score_at_full_pace - 0.2

@@ -3,7 +3,7 @@ import pytest
 
 from sklearn_sparse import SparseCodingLearner
 from sklearn_sparse._data.rows import Rows
-from sklearn_sparse._learning.survey import survey
+from sklearn_sparse._learning.starting.survey import survey
 from tests.helpers import NO_DATA_WARNINGS, matched_cosines, planted
 
 pytestmark = pytest.mark.filterwarnings(NO_DATA_WARNINGS)

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._types import Array
-from .atoms import row_sizes
-from .moments import Moments
+from ..._types import Array
+from ..atoms import row_sizes
+from ..moments import Moments
 
 _MIN_ROWS = 8
 _MAX_WILD_SHARE = 0.05  # more wild rows than this count as a part of the data

@@ -4,14 +4,14 @@ from functools import partial
 
 import numpy as np
 
-from .._data.rows import Rows, block_size
-from .._engines.choose import choose_engine
-from .._engines.interface import Gradient, Neighbours, Request, Task
-from .._model.standard import StandardForm
-from .._parallel import add_up, map_blocks
-from .._types import Array
-from .plan import Plan
-from .state import Purpose, State
+from ..._data.rows import Rows, block_size
+from ..._engines.choose import choose_engine
+from ..._engines.interface import Gradient, Neighbours, Request, Task
+from ..._model.standard import StandardForm
+from ..._parallel import add_up, map_blocks
+from ..._types import Array
+from ..plan import Plan
+from ..state import Purpose, State
 
 _BLOCK = 128  # rows, or more while they take fewer multiplications than this:
 _BLOCK_WORK = 2**24

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._types import Array
+from ..._types import Array
 
 
 class Whitening(NamedTuple):

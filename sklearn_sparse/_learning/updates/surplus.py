@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._engines.interface import Statistics
-from .._types import Array
-from .state import State
+from ..._engines.interface import Statistics
+from ..._types import Array
+from ..near_pairs import near_pairs
+from ..plan import Plan
+from ..state import State
 
 _TWIN = 0.9  # the cosine above which two atoms may be one source with a narrow and a wide slab
 _TWIN_LOSS = 2.0  # they are, if a row loses fewer nats than this by using the other
@@ -38,20 +40,21 @@ class Tally(NamedTuple):
         return self.n_rows >= rows_for_verdict(len(self.worths))
 
 
-def find(state: State, tally: Tally, activations: Array) -> Array:
-    """The surplus atoms, least useful first. One atom always stays.
+def find(state: State, plan: Plan, tally: Tally, activations: Array) -> Array:
+    """The surplus atoms, least useful first. Fixed atoms stay, and always one atom.
 
     An atom must earn most of the price that the Bayesian information criterion puts on its
     entries. The full price would cost rare atoms, whose measured worth is noisy.
     """
-    n_rows, cosines = max(state.moments.n_rows, 2), np.abs(state.atoms @ state.atoms.T)
+    n_rows, atoms, is_fixed = max(state.moments.n_rows, 2), state.atoms, state.is_fixed(plan)
     price = _PRICE * state.atoms.shape[1] * np.log(n_rows) / (2 * n_rows)
     worths = tally.worths / tally.n_rows
     losses = worths / np.maximum(activations, 1e-12)  # nats for each row that uses the atom
-    ranks = np.argsort(np.argsort(losses))
-    is_twin = ((cosines > _TWIN) & (ranks[:, None] < ranks)).any(axis=1) & (losses < _TWIN_LOSS)
+    is_twin = np.zeros(len(atoms), bool)
+    is_twin[near_pairs(atoms, _TWIN).weaker(losses, is_fixed)] = True
+    is_twin &= losses < _TWIN_LOSS
     surplus: list[int] = []
-    for j in np.lexsort((worths, ~is_twin))[:-1]:
-        if is_twin[j] or (worths[j] < price and not np.any(cosines[j, surplus] > _RELATED)):
+    for j in np.lexsort((worths, ~is_twin, is_fixed))[: -max(is_fixed.sum(), 1)]:
+        if is_twin[j] or (worths[j] < price and np.all(abs(atoms[surplus] @ atoms[j]) <= _RELATED)):
             surplus.append(j)
     return np.array(surplus, int)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.rows import Rows
-from .._data.selection import select
-from .._types import Array
-from .moments import Moments
+from ..._data.rows import Rows
+from ..._data.selection import select
+from ..._types import Array
+from ..moments import Moments
 from .wild_rows import Screen, fit_screen
 
 _SAMPLE_ENTRIES = 2**18

@@ -14,17 +14,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._engines.interface import Gradient
-from .._types import Array
-from .first_prior import laplace_equivalent_rms
-from .plan import Plan
-from .state import Slope, State
+from ..._engines.interface import Gradient
+from ..._types import Array
+from ...priors._density import Density
+from ..plan import Plan
+from ..state import Slope, State
 
+# Widths are compared at the size that one code in ten exceeds, which every prior has.
+TAIL = 0.1
 _FLOOR = 0.7  # as a share of the atom's first width
 _AMPLE_ROWS = 40  # for each atom
 _FLOOR_IN_SIGMAS = 1.2  # no floor asks for codes of a larger RMS than this
 _FULL_BATCH = 256
 _EVEN = 1.3  # sources count as even if no width exceeds their RMS by this factor
+
+
+def laplace_equivalent_rms(density: Density) -> float:
+    """The RMS of Laplace codes that are as wide. A heavy-tailed prior has no RMS of its own."""
+    size = density.width * -np.log(TAIL) if density.is_laplace else density.exceeded_with(TAIL)
+    return float(size / -np.log(TAIL) * np.sqrt(2))
 
 
 def from_usage(state: State, sizes: Array) -> State:

@@ -11,15 +11,16 @@ from functools import partial
 
 import numpy as np
 
-from .._data.rows import Rows
-from .._model.standard import StandardForm
-from .._types import Array
-from . import batches, em_update, map_update, noise, surplus
-from .em_update import Expectations
-from .plan import Plan
-from .stages import affordable_rows, atom_slope
-from .state import Progress, Purpose, Slope, Stage, State
-from .surplus import Tally
+from ..._data.rows import Rows
+from ..._model.standard import StandardForm
+from ..._types import Array
+from .. import batches, schedule
+from ..plan import Plan
+from ..schedule import affordable_rows, atom_slope
+from ..state import Progress, Purpose, Slope, Stage, State
+from ..updates import descent, expectations, noise, redraw, surplus
+from ..updates.expectations import Expectations
+from ..updates.surplus import Tally
 
 _SEARCH_ROUNDS = 4
 _SETTLING_STEPS = 10  # the atoms wait this long, while the prior and the noise find their level
@@ -38,28 +39,28 @@ class EmStage(Stage):
             StandardForm(state.model(plan)),
             int(state.rng(Purpose.SAMPLER).integers(2**63)),
         )
-        index = batches.draw(state, plan, data)
-        batch = data.reduce(partial(em_update.statistics, form, seed, plan.n_jobs), index)
-        slopes = em_update.slopes(state, plan, form, batch)
+        index, rate = batches.draw(state, plan, data), schedule.rate(level)
+        batch = data.reduce(partial(expectations.statistics, form, seed, plan.n_jobs), index)
+        slopes = expectations.slopes(state, plan, form, batch)
         if plan.fit_dict:
             slopes.append(atom_slope(state, batch.gradient * state.widths[:, None] / batch.n_rows))
 
-        rate = map_update.averaging_rate(batch.n_rows, len(state.atoms), level)
+        weight = descent.batch_weight(batch.n_rows, len(state.atoms), rate)
         is_settling = self.n_steps < _SETTLING_STEPS
-        rate = max(rate, 0.5) if is_settling else rate
-        memory = em_update.average(self.expectations, form, batch, rate)
+        weight = max(weight, 0.5) if is_settling else weight
+        memory = expectations.average(self.expectations, form, batch, weight)
         if plan.fit_dict and (level or not is_settling):
-            state, memory = em_update.update_atoms(state, plan, memory)
-        state = em_update.update_prior(
-            state, plan, memory, min(2 * batch.n_rows / rate, state.moments.n_rows)
+            state, memory = expectations.update_atoms(state, plan, memory)
+        state = expectations.update_prior(
+            state, plan, memory, min(2 * batch.n_rows / weight, state.moments.n_rows)
         )
         if plan.learns_noise:
-            state = noise.update(state, plan, batch.squared_errors, batch.n_observed, level)
+            state = noise.update(state, plan, batch.squared_errors, batch.n_observed, rate)
 
         tally = Tally.after(self.tally, batch) if plan.fit_dict and not is_settling else None
         stage = EmStage(memory, tally, self.n_steps + 1, self.is_lean)
         if tally and tally.is_complete:
-            wasted = surplus.find(state, tally, memory.activations)
+            wasted = surplus.find(state, plan, tally, memory.activations)
             stage = replace(stage, tally=None, is_lean=not len(wasted))
             if len(wasted) and level == 0:
                 state, memory = _restarted(state, plan, memory, wasted, batch.spares)
@@ -90,8 +91,8 @@ def _restarted(
     state: State, plan: Plan, memory: Expectations, wasted: Array, spares: list[Array]
 ) -> tuple[State, Expectations]:
     """New atoms in place of the wasted ones, with no history."""
-    atoms, rng = state.atoms.copy(), state.rng(Purpose.REDRAW)
-    new = map_update.replace_with_spares(atoms, wasted, spares, plan.positive_dict, rng)
+    atoms = state.atoms.copy()
+    new = redraw.overwrite(atoms, wasted, spares, state, plan)
     products, gradient, activations = (part.copy() for part in memory)
     products[new] = products[:, new] = gradient[new] = activations[new] = 0
     return replace(state, atoms=atoms), Expectations(products, gradient, activations)
@@ -105,6 +106,7 @@ def _without(
     state = replace(
         state,
         atoms=state.atoms[kept],
+        origins=state.origins[kept],
         widths=widths,
         first_widths=state.first_widths[kept],
         activity=None if state.activity is None else state.activity[kept],
@@ -116,4 +118,4 @@ def _without(
         activations=memory.activations[kept],
     )
     n_rows = state.moments.n_rows
-    return em_update.update_prior(state, plan, memory, n_rows), memory
+    return expectations.update_prior(state, plan, memory, n_rows), memory

@@ -4,14 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._model.model import geometric_mean
-from .._types import Array
-from .atoms import normalised
-from .moments import Moments
-from .plan import NOISE_FLOOR, NOISE_SHARE, Plan
-from .state import Slope, State
-
-RATES = (1.0, 0.3, 0.1)  # by level, for a scale that all features or all atoms share
+from ..._model.model import geometric_mean
+from ..._types import Array
+from ..atoms import normalised
+from ..moments import Moments
+from ..plan import NOISE_FLOOR, NOISE_SHARE, Plan
+from ..state import Slope, State
 
 
 def _column_sizes(moments: Moments, plan: Plan) -> Array:
@@ -74,15 +72,15 @@ def factor(observed: Array, expected: Array, rate: float) -> Array:
     return np.clip(ratio, 0.5, 2) ** (rate / 2)
 
 
-def update(state: State, plan: Plan, observed: Array, expected: Array, level: int) -> State:
+def update(state: State, plan: Plan, observed: Array, expected: Array, rate: float) -> State:
     """From the two terms of the gradient in each feature's log sigma."""
     least = np.asarray(floor(state, plan))
     if not plan.noise_per_feature:
-        sigma = state.sigma * factor(observed.sum(), expected.sum(), RATES[min(level, 2)])
+        sigma = state.sigma * factor(observed.sum(), expected.sum(), rate)
         return replace(state, sigma=float(np.maximum(sigma, least)))
     # One column's ratio is noisy, so the step is linear in it and stays unbiased.
     excess = (observed - expected) / np.where(expected > 0, expected, np.inf)
-    change = np.sqrt(1 + np.clip(excess / 2 / 3**level, -0.5, 1))
+    change = np.sqrt(1 + np.clip(rate * excess / 2, -0.5, 1))
     sigmas = np.maximum(state.sigma * state.column_scales * change, least)
     return with_noise(state, plan, *_split(sigmas, least == 0))
 

@@ -10,34 +10,24 @@ from functools import partial
 
 import numpy as np
 
-from .._data.rows import Rows
-from .._model.model import Model
-from .._model.standard import StandardForm
-from .._types import Array
-from ..priors import Laplace
-from ..priors._density import Density
-from . import map_update, widths
-from .atoms import along_sphere, normalised, row_sizes
-from .em_stage import EmStage
-from .first_prior import code_rms
-from .map_update import BatchStatistics, RunningStatistics
-from .plan import NOISE_SHARE, Plan
-from .stages import MapStage, MarginalStage, affordable_rows
-from .state import Slope, Stage, State
+from ..._data.rows import Rows
+from ..._model.model import Model
+from ..._model.standard import StandardForm
+from ..._types import Array
+from ...priors import Laplace
+from ...priors._density import Density
+from ..atoms import along_sphere, normalised, row_sizes
+from ..plan import NOISE_SHARE, Plan
+from ..schedule import affordable_rows
+from ..state import Slope, State
+from ..updates import descent, map_statistics, widths
+from ..updates.descent import RunningStatistics
+from ..updates.map_statistics import BatchStatistics
+from .final import final_stage
+from .map import MapStage
 from .whitening import Whitening
 
 _MAX_WINDOW_ROWS = 25_600
-_SETTLING_STEPS = 10  # the atoms wait this long for learned widths to find their level
-
-
-def final_stage(plan: Plan) -> Stage:
-    if plan.has_spike:
-        return EmStage()
-    if plan.fit_dict and not plan.marginal:
-        return MapStage()
-    return MarginalStage(
-        settling=_SETTLING_STEPS if plan.fit_dict and plan.learns_atom_widths else 0
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +38,7 @@ class WarmUp(MapStage):
     whitening: Whitening | None = None
 
     def _move_atoms(
-        self, state: State, plan: Plan, data: Rows, index: Array, level: int
+        self, state: State, plan: Plan, data: Rows, index: Array, rate: float
     ) -> tuple[Array, RunningStatistics, Slope]:
         atoms = normalised(self.whitening.apply(state.atoms))[0] if self.whitening else state.atoms
         measure = partial(
@@ -59,7 +49,7 @@ class WarmUp(MapStage):
             plan.n_jobs,
         )
         batch = data.reduce(measure, index)
-        moved, statistics = map_update.update(atoms, self.statistics, batch, state, plan, level)
+        moved, statistics = descent.update(atoms, self.statistics, batch, state, plan, rate)
         if self.whitening:
             moved = normalised(self.whitening.undo(moved))[0]
         slope = Slope(atoms.ravel(), along_sphere(batch.gradient_in_nats, atoms).ravel())
@@ -69,7 +59,7 @@ class WarmUp(MapStage):
         moments, scales = state.scaled_moments, state.column_scales
         ratio = state.clipped_rms_ratio * (self.whitening.power_ratio**0.5 if self.whitening else 1)
         sigma = NOISE_SHARE * moments.spread
-        beta = np.sqrt(2) / code_rms(plan, moments, atoms, sigma)
+        beta = np.sqrt(2) / moments.code_rms(plan.center, atoms, sigma)
         density = Density(Laplace(), beta / ratio, plan.positive_code)
         mean, equal = state.moments.means * plan.center, np.ones(len(atoms))
         return StandardForm(Model(atoms * scales, density, sigma * ratio * scales, mean, equal))
@@ -101,7 +91,7 @@ class WarmUp(MapStage):
         if not (plan.learns_atom_widths and plan.fit_dict):
             return state.enter(final_stage(plan))
         form = self._lasso(state, plan, state.atoms)
-        products = map_update.standard_statistics(
+        products = map_statistics.standard_statistics(
             form, plan.n_jobs, sample / form.unit
         ).code_products
         return widths.from_usage(state, np.sqrt(products.diagonal())).enter(final_stage(plan))
@@ -119,6 +109,6 @@ def _statistics(
 ) -> BatchStatistics:
     rows = form.standard_rows(rows)
     rows /= np.maximum(row_sizes(rows) * form.unit / clip_norm, 1)[:, None]
-    return map_update.standard_statistics(
+    return map_statistics.standard_statistics(
         form, n_jobs, whitening.apply(rows) if whitening else rows
     )

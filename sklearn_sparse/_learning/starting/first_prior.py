@@ -6,28 +6,12 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from .._types import Array
-from ..priors._density import Density, with_scale
-from ..priors._spike_slab import SpikeSlabDensity
-from .moments import Moments
-from .plan import Plan
+from ...priors._density import Density, with_scale
+from ...priors._spike_slab import SpikeSlabDensity
+from ..plan import Plan
+from ..updates.widths import TAIL
 
-# Widths are compared at the size that one code in ten exceeds, which every prior has.
-TAIL = 0.1
 _FIRST_LOG_ODDS = 3.0  # against an atom being active
-
-
-def laplace_equivalent_rms(density: Density) -> float:
-    """The RMS of Laplace codes that are as wide. A heavy-tailed prior has no RMS of its own."""
-    size = density.width * -np.log(TAIL) if density.is_laplace else density.exceeded_with(TAIL)
-    return float(size / -np.log(TAIL) * np.sqrt(2))
-
-
-def code_rms(plan: Plan, moments: Moments, atoms: Array, sigma: float) -> float:
-    """The RMS of independent codes that would give the data its power."""
-    power = moments.power(plan.center) or moments.spread**2
-    signal = max(power - sigma**2, 0.1 * power) * atoms.shape[1]
-    return float(np.sqrt(signal / (np.vdot(atoms, atoms) or 1.0)))
 
 
 def first_density(plan: Plan, code_size: float) -> Density:

@@ -9,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logit
 
-from .._data.rows import block_size
-from .._engines.choose import choose_engine
-from .._engines.interface import Request, Statistics, Task
-from .._model.standard import StandardForm
-from .._parallel import add_up, map_blocks
-from .._types import Array
-from ..priors._density import with_scale
-from ..priors._spike_slab import SpikeSlabDensity
+from ..._data.rows import block_size
+from ..._engines.choose import choose_engine
+from ..._engines.interface import Request, Statistics, Task
+from ..._model.standard import StandardForm
+from ..._parallel import add_up, map_blocks
+from ..._types import Array
+from ...priors._density import with_scale
+from ...priors._spike_slab import SpikeSlabDensity
+from ..plan import Plan
+from ..state import Slope, State
 from . import noise
-from .map_kernels import refit_atoms
-from .plan import Plan
-from .state import Slope, State
+from .descent import refit_atoms
 
 _BLOCK = 128
 # In units of the noise. A narrower slab is hard to tell from zero, and would model the noise.
@@ -62,8 +62,9 @@ def average(
 
 
 def update_atoms(state: State, plan: Plan, memory: Expectations) -> tuple[State, Expectations]:
-    atoms = refit_atoms(state.atoms, memory.code_products, memory.gradient, plan.positive_dict)
-    gradient = memory.gradient - memory.code_products @ (atoms - state.atoms)
+    atoms, gradient = refit_atoms(
+        state.atoms, memory.code_products, memory.gradient, state.is_fixed(plan), plan.positive_dict
+    )
     return replace(state, atoms=atoms), memory._replace(gradient=gradient)
 
 

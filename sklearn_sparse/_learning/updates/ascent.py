@@ -9,21 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._types import Array
+from ..._types import Array
+from ..atoms import normalised, row_dots
+from ..plan import Plan
+from ..state import State
 from . import widths
-from .atoms import normalised, row_dots
 from .covariance import Covariance
-from .plan import Plan
-from .state import State
 
-_DISTINCT = 0.8  # the cosine up to which two atoms do not repel each other
-_DISTINCT_WHITENED = 0.5  # and likewise once they are whitened
-_COPY_PENALTY = 0.02  # nats per row for two equal atoms
 _RARE = 0.65  # an atom whose first width is below this moves slowly
 _SLOWEST_PACE = 0.25
 _MOMENTUM = 0.7
 _DECAY = 0.9  # of the average of each atom's squared gradient
-_RATE = 0.15  # radians a step, and a third of that at each later level
+_STEP = 0.15  # radians, at the highest rate
 
 
 class Momentum(NamedTuple):
@@ -40,7 +37,7 @@ def update(
     covariance: Covariance,
     memory: Momentum | None,
     slope: Array,
-    level: int,
+    rate: float,
     free_widths: bool,
 ) -> tuple[State, Momentum]:
     """Turn each atom by about the rate, along its preconditioned gradient with momentum.
@@ -52,7 +49,7 @@ def update(
     direction, normal = covariance.times(slope), covariance.times(atoms)
     if plan.positive_dict:  # entries that are held at zero take no part
         direction[(atoms == 0) & (slope < 0)] = 0
-    step_size = np.full((len(atoms), 1), _RATE / 3**level)
+    step_size = np.full((len(atoms), 1), _STEP * rate)
     # An atom of fixed width keeps its length. One of free width keeps its whitened length.
     correction = normal * (row_dots(direction, atoms) / row_dots(normal, atoms))
     is_free = np.zeros(len(atoms), bool)
@@ -73,6 +70,7 @@ def update(
     typical = np.sqrt(squares / weight) + 1e-9 * (1 + np.linalg.norm(slope, axis=1, keepdims=True))
     velocity = _MOMENTUM * old.velocity + (1 - _MOMENTUM) * direction / typical
 
+    step_size[state.is_fixed(plan)] = 0
     moved = atoms + step_size * velocity
     moved, norms = normalised(np.maximum(moved, 0) if plan.positive_dict else moved)
     moved[norms == 0] = atoms[norms == 0]
@@ -103,23 +101,3 @@ def _pace(state: State, plan: Plan) -> float:
     if plan.learns_noise:
         return 1.0
     return min(max(widths.row_supply(state), _SLOWEST_PACE), 1.0)
-
-
-def repulsion(atoms: Array, covariance: Covariance) -> Array:
-    """The gradient of a small penalty on pairs of nearly equal atoms, in nats per row.
-
-    Copies of an atom add up to a code with lighter tails than the prior's. The likelihood gains a
-    little from that on some data, but the atoms are of no use as parts or as features. Atoms that
-    merely share a strong direction differ once it is whitened, and are left alone.
-    """
-    cosines = atoms @ atoms.T
-    np.fill_diagonal(cosines, 0)
-    pairs = np.flatnonzero(np.abs(cosines) > _DISTINCT)
-    if not len(pairs):
-        return np.zeros_like(atoms)
-    is_alike = (
-        np.abs(covariance.whitened_cosines(*np.divmod(pairs, len(atoms)))) > _DISTINCT_WHITENED
-    )
-    excess, close = np.zeros_like(cosines), cosines.flat[pairs]
-    excess.flat[pairs] = (close - _DISTINCT * np.sign(close)) * is_alike
-    return excess @ atoms * (-2 * _COPY_PENALTY / (1 - _DISTINCT) ** 2)

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._engines.interface import Gradient, Neighbours
-from ..priors._density import Density
+from ..._engines.interface import Gradient, Neighbours
+from ...priors._density import Density
+from ..plan import Plan
+from ..state import Slope, State
 from . import noise, widths
-from .first_prior import TAIL
-from .plan import Plan
-from .state import Slope, State
+from .widths import TAIL
 
 _SHAPE_STEP = 0.1  # in log (beta − min_beta): the largest move, and the neighbours' distance
 _SHAPE_RANGE = (0.02, 200.0)  # of beta − min_beta. Past it a free scale makes the shapes alike.
@@ -100,9 +100,9 @@ def update(
     memory: ShapeMemory | None,
     batch: Gradient,
     pair: Neighbours,
-    level: int,
+    rate: float,
 ) -> tuple[State, ShapeMemory | None]:
-    rate, spread = noise.RATES[min(level, 2)], state.scaled_moments.spread * state.clipped_rms_ratio
+    spread = state.scaled_moments.spread * state.clipped_rms_ratio
     before = density = state.density(plan)
     if pair:
         rise = batch.shape / batch.n_rows
@@ -116,7 +116,7 @@ def update(
         density = before
     state = replace(state, prior=density.prior, beta=density.beta)
     if plan.learns_noise:
-        state = noise.update(state, plan, batch.noise_observed, batch.noise_expected, level)
+        state = noise.update(state, plan, batch.noise_observed, batch.noise_expected, rate)
     if plan.learns_atom_widths:
-        state = widths.update(state, plan, batch, 1 / 3**level)
+        state = widths.update(state, plan, batch, rate)
     return state, memory

@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from .._types import Array
-from .atoms import row_dots
-from .plan import Plan
-from .state import State
+from ..._types import Array
+from ..atoms import row_dots
+from ..plan import Plan
+from ..state import State
 
 
 class Covariance:
@@ -50,4 +50,4 @@ class Covariance:
         """Between these pairs of atoms."""
         left, right = self._overlap_factors
         lengths = np.sqrt(self.shares)
-        return (left @ right.T)[first, second] / (lengths[first] * lengths[second])
+        return row_dots(left[first], right[second])[:, 0] / (lengths[first] * lengths[second])

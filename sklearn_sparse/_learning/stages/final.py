@@ -1,0 +1,19 @@
+"""Which stage a fit ends in."""
+
+from ..plan import Plan
+from ..state import Stage
+from .em import EmStage
+from .map import MapStage
+from .marginal import MarginalStage
+
+_SETTLING_STEPS = 10  # the atoms wait this long for learned widths to find their level
+
+
+def final_stage(plan: Plan) -> Stage:
+    if plan.has_spike:
+        return EmStage()
+    if plan.fit_dict and not plan.marginal:
+        return MapStage()
+    return MarginalStage(
+        settling=_SETTLING_STEPS if plan.fit_dict and plan.learns_atom_widths else 0
+    )

@@ -1,0 +1,64 @@
+"""Taking learning up again, under parameters that may have changed."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..._types import Array
+from ...priors import Prior
+from ...priors._density import Density, with_scale
+from .. import fixed_atoms
+from ..atoms import unit_atoms
+from ..plan import Plan
+from ..stages.final import final_stage
+from ..state import Purpose, State
+from ..updates import noise
+from .first_prior import first_density
+
+
+def resume(state: State, plan: Plan) -> State:
+    """Keep what was learned, and take from `plan` whatever it fixes."""
+    state = noise.with_noise(state, plan, *_resumed_noise(state, plan))
+    if not plan.learns_atom_widths:
+        state = replace(state, widths=plan.stated_widths(len(state.atoms)))
+    state = fixed_atoms.restored(state, plan)
+    prior = (
+        with_scale(plan.prior, getattr(state.prior, "scale", 1.0))
+        if plan.learns_scale
+        else plan.prior
+    )
+    if _shape_of(prior) == _shape_of(state.prior):
+        density = Density(prior, state.beta if plan.beta == "learn" else float(plan.beta))
+    else:
+        atoms = state.atoms * state.widths[:, None]
+        density = first_density(
+            plan, state.scaled_moments.code_rms(plan.center, atoms, state.sigma)
+        )
+    activity = state.activity if plan.has_spike and plan.beta == "learn" else None
+    state = replace(state, prior=density.prior, beta=density.beta, activity=activity)
+    if plan.fit_dict and plan.positive_dict and state.atoms.min() < 0:
+        atoms = unit_atoms(np.abs(state.atoms), True, state.rng(Purpose.RESTART))
+        state = fixed_atoms.restored(replace(state, atoms=atoms), plan)
+    if state.stage.suits(plan):
+        return state
+    if plan.fit_dict:  # fit_method has changed, and with it what the loss means
+        state = replace(state, losses=(np.nan,) * len(state.losses))
+    return state.enter(final_stage(plan))
+
+
+def _resumed_noise(state: State, plan: Plan) -> tuple[float, Array]:
+    """A learned noise stays, unless it was shared and is now per feature, or the reverse."""
+    was_per_feature = np.any(state.column_scales != 1)
+    if plan.learns_noise and (was_per_feature == plan.noise_per_feature):
+        # A column that was constant until now has no atoms in it, and no sigma of its own yet.
+        learned = state.atoms[~state.is_fixed(plan)]
+        is_new = ~learned.any(axis=0) & plan.noise_per_feature & plan.fit_dict
+        if is_new.any():
+            return noise.restarted(state, plan, np.asarray(is_new))
+        return state.sigma, state.column_scales
+    return noise.initial(state.moments, plan)
+
+
+def _shape_of(prior: Prior) -> tuple[type, dict[str, Any]]:
+    return type(prior), {**prior.get_params(), "scale": None}

@@ -1,0 +1,1 @@
+"""Sums over a batch of rows, and the rules that move each parameter by them."""
