@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._checks import check_count, draw_seed
-from .._engines.choose import choose_engine
+from .._engines.gains.engine import engine_for
 from .._engines.interface import Request, Task
 from .._model.standard import StandardForm
 from .._parallel import map_blocks
@@ -34,7 +34,8 @@ def ais_log_likelihood(
     X : array-like or sparse matrix of shape (n_samples, n_features)
         The rows. Missing entries are integrated out.
     n_chains : int, default=16
-        Independent chains for each row, at least 2.
+        Independent chains for each row, at least 2. Under learned gains each pair of them draws a
+        gain of its own, and at least 4 are run.
     n_steps : int, default=250
         Annealing steps in each chain. A model with ``positive_code`` needs several times more.
     random_state : int, RandomState or Generator, default=None
@@ -61,7 +62,7 @@ def ais_log_likelihood(
     check_count("n_steps", n_steps)
     data, seed = model._rows(X, needs_sizes=True), draw_seed(random_state)
     form = StandardForm(model._model())
-    engine = choose_engine(form.problem, Request(Task.AUDIT, n_chains=n_chains, n_steps=n_steps))
+    engine = engine_for(form, Request(Task.AUDIT, n_chains=n_chains, n_steps=n_steps))
 
     def of_row(block: slice) -> tuple[float, float]:
         row, rng = data.take(block), np.random.default_rng([seed, block.start])

@@ -13,6 +13,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data.rows import Output, Run, block_size
+from .._engines.gains.engine import WithGains
 from .._engines.interface import Engine, Request, Task
 from .._engines.large.supports import SparseEngine
 from .._model.model import Model
@@ -93,6 +94,17 @@ class Score(_Job):
     def run(self, form: StandardForm, engine: Engine, rows: Array) -> tuple[Array, ...]:
         log_density, converged = engine.likelihood(form.standard_rows(rows))
         return log_density + form.log_jacobian(rows), converged
+
+
+class RowGains(_Job):
+    request = Request(Task.CODES)
+    outputs = [((), float)]
+
+    def run(self, form: StandardForm, engine: Engine, rows: Array) -> tuple[Array, ...]:
+        trusted = np.ones(len(rows), bool)
+        if isinstance(engine, WithGains):
+            return engine.gains(form.standard_rows(rows)), trusted
+        return np.ones(len(rows)), trusted
 
 
 class Summarise(_Job):

@@ -74,6 +74,10 @@ class SparseCodingLearner(
     widths : {"auto", "learn", "equal"} or array-like of shape (n_components,), default="auto"
         The width of each atom's prior, ``exp(-beta * S(s / width))``. "auto" learns them, unless
         `beta` is a number, `fit_method` is "map", no atom is learned or the prior is Gaussian.
+    gains : {"equal", "learn"}, default="equal"
+        "learn" multiplies each row's codes and noise by a gain of its own, which has a learned
+        prior and is integrated out. It suits rows that are loud or quiet as a whole. `beta`,
+        `sigma` and `widths` then describe a typical row, whose gain is 1.
     fit_method : {"marginal", "map"}, default="marginal"
         What the atoms minimise: the cross-entropy, or the classic objective at the MAP codes.
     transform_method : {"map", "mean", "omp"}, default="map"
@@ -104,6 +108,9 @@ class SparseCodingLearner(
         Make `n_components` an upper bound: `fit` removes unused and duplicate atoms. It needs
         the spike-and-slab prior. `partial_fit` keeps the count that it finds. A fixed atom is
         never removed, and the atoms keep their order.
+    wild_rows : {"drop", "keep"}, default="drop"
+        Whether to leave outlying rows out of the fit, with a warning: those that hold a sentinel
+        such as -9999, and a very few far above all others. Learned gains keep every row.
     max_iter : int, default=3000
         The most minibatch steps that one call of `fit` takes, both stages together.
     batch_size : int, default=256
@@ -128,7 +135,8 @@ class SparseCodingLearner(
     components_ : ndarray of shape (n_components, n_features)
         The atoms. Learned ones have unit norm.
     mean_ : ndarray of shape (n_features,)
-        The feature means, or zeros when the data is not centred.
+        The feature means, or zeros when the data is not centred. Under learned gains each row
+        counts by its inverse squared gain.
     beta_ : float
         The steepness in use.
     sigma_ : float or ndarray of shape (n_features,)
@@ -140,7 +148,7 @@ class SparseCodingLearner(
     explained_variance_ratio_ : ndarray of shape (n_components,)
         Each atom's share of the variance of the training rows, or of a sample of 4,096 of them.
         The shares add up to the variance explained. `partial_fit` keeps a moving average, and
-        they are NaN until `fit` has ended.
+        they are NaN until `fit` has ended. Rows are first divided by their gains.
     activity_ : ndarray of shape (n_components,)
         The probability that each atom is active. Only under spike and slab, where `beta_` is the
         log odds against its mean.
@@ -207,6 +215,7 @@ class SparseCodingLearner(
         beta: float | str = "learn",
         sigma: float | str | ArrayLike = "scale",
         widths: str | ArrayLike = "auto",
+        gains: str = "equal",
         fit_method: str = "marginal",
         transform_method: str = "map",
         transform_n_nonzero_coefs: int | None = None,
@@ -218,6 +227,7 @@ class SparseCodingLearner(
         dict_init: ArrayLike | None = None,
         fit_dict: bool | ArrayLike = True,
         prune: bool = False,
+        wild_rows: str = "drop",
         max_iter: int = 3000,
         batch_size: int = 256,
         tol: float = 0.1,
@@ -232,6 +242,7 @@ class SparseCodingLearner(
         self.beta = beta
         self.sigma = sigma
         self.widths = widths
+        self.gains = gains
         self.fit_method = fit_method
         self.transform_method = transform_method
         self.transform_n_nonzero_coefs = transform_n_nonzero_coefs
@@ -243,6 +254,7 @@ class SparseCodingLearner(
         self.dict_init = dict_init
         self.fit_dict = fit_dict
         self.prune = prune
+        self.wild_rows = wild_rows
         self.max_iter = max_iter
         self.batch_size = batch_size
         self.tol = tol
@@ -259,7 +271,7 @@ class SparseCodingLearner(
 
         An error leaves an earlier fit as it was. Ctrl-C keeps the steps taken so far and then
         raises KeyboardInterrupt as usual. Wild rows, such as those that hold a sentinel value,
-        are left out with a warning.
+        are left out with a warning: see `wild_rows`.
 
         Parameters
         ----------
@@ -290,7 +302,7 @@ class SparseCodingLearner(
         with self._restored_on_error(), worker_threads(), ExitStack() as stack:
             source, plan = self._read(X, previous, streaming=False, needs_sizes=True)
             weights, self._weight_unit = weights_and_unit(sample_weight, source.n_rows)
-            surveyed = survey(source, weights, plan.noise_per_feature)
+            surveyed = survey(source, weights, plan)
             if columns := fit_warnings.column_names(self, surveyed.moments.counts == 0):
                 raise ValueError(f"X has nothing observed in column(s) {columns}. Drop them.")
             data = surveyed.rows
@@ -491,6 +503,22 @@ class SparseCodingLearner(
         mean, std = data.map(jobs.Summarise(self._model(), data.dtype), self.n_jobs)
         return mean, std
 
+    def row_gains(self, X: Any) -> Any:
+        """Estimate each row's gain. `transform` scales the row's noise and its prior by it.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        gains : ndarray or lazy Dask array of shape (n_samples,)
+            Near the posterior's geometric mean, and scaled so that a typical training row has 1.
+            None is below 1e-4. All are 1 under ``gains="equal"``.
+        """
+        return self._rows(X).map(jobs.RowGains(self._model()), self.n_jobs)[0]
+
     @available_if(_has_spike)
     def support_proba(self, X: Any) -> Any:
         """Compute the posterior probability that each atom is active. Spike and slab only.
@@ -596,7 +624,8 @@ class SparseCodingLearner(
     def _model(self) -> Model:
         activity = getattr(self, "activity_", None)
         density = make_density(self.prior_, self.beta_, self._positive_code, activity)
-        view = Model(self.components_, density, self.sigma_, self.mean_.astype(float), self.widths_)
+        mean, gains = self.mean_.astype(float), self._state.gains
+        view = Model(self.components_, density, self.sigma_, mean, self.widths_, gains)
         return prepared.own_copy(self, view)
 
     def _rows(self, X: Any, needs_sizes: bool = False) -> Rows:

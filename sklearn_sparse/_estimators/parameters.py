@@ -218,6 +218,8 @@ def make_plan(estimator: Any, data: Rows, streaming: bool) -> Plan:
     check_count("n_components", estimator.n_components, None)
     sigma = _read_sigma(estimator.sigma, data.n_features)
     check_option("fit_method", estimator.fit_method, "marginal", "map")
+    check_option("gains", estimator.gains, "equal", "learn")
+    check_option("wild_rows", estimator.wild_rows, "drop", "keep")
     check_flag("center", estimator.center, "auto")
     for name in ("positive_code", "positive_dict", "prune", "warm_start"):
         check_flag(name, getattr(estimator, name))
@@ -244,6 +246,8 @@ def make_plan(estimator: Any, data: Rows, streaming: bool) -> Plan:
         beta=estimator.beta if isinstance(estimator.beta, str) else float(estimator.beta),
         sigma=sigma,
         widths=_read_widths(estimator, prior, is_fixed),
+        learns_gains=estimator.gains == "learn",
+        drops_wild_rows=estimator.wild_rows == "drop",
         marginal=estimator.fit_method == "marginal",
         center=not is_positive if estimator.center == "auto" else bool(estimator.center),
         positive_code=bool(estimator.positive_code),

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
-from .._engines.choose import choose_engine
+from .._engines.gains.engine import engine_for
 from .._engines.interface import Engine, Request
 from .._engines.large.size import is_large
 from .._model.model import Model
@@ -47,7 +47,7 @@ def form_and_engine(model: Model, request: Request) -> tuple[StandardForm, Engin
     kept = _BY_MODEL.get(id(model)) or _Kept(model)
     engine = kept.engine
     if engine is None or engine.request != request:
-        engine = kept.engine = choose_engine(kept.form.problem, request)
+        engine = kept.engine = engine_for(kept.form, request)
     return kept.form, engine
 
 
@@ -60,4 +60,4 @@ def _parts(model: Model) -> list[Any]:
     density = model.density
     prior = [type(density.prior), *density.prior.get_params().values()]
     rest = density.beta, density.positive, getattr(density, "activity", None)
-    return [*prior, *rest, model.sigma, model.mean, model.widths, model.atoms]
+    return [*prior, *rest, model.sigma, model.mean, model.widths, model.atoms, *(model.gains or ())]

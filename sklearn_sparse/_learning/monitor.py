@@ -7,6 +7,7 @@ import numpy as np
 from .._data.rows import Rows
 from .._model.standard import StandardForm
 from .._types import Array
+from .gains.batch import as_levelled
 from .plan import Plan
 from .state import Purpose, State
 from .updates import likelihood, map_statistics
@@ -30,8 +31,10 @@ def draw_rows(state: State, plan: Plan, data: Rows) -> Array:
 
 def loss(state: State, plan: Plan, rows: Array) -> float:
     """The objective of the plan's ``fit_method``."""
-    objective = likelihood.loss if plan.marginal else map_statistics.loss
-    return objective(StandardForm(state.model(plan)), rows)
+    form = StandardForm(state.model(plan))
+    if plan.marginal:
+        return likelihood.loss(form, rows)
+    return map_statistics.loss(form, as_levelled(state, plan, rows))
 
 
 def with_loss(state: State, plan: Plan, rows: Array) -> State:

@@ -22,6 +22,8 @@ class Plan:
     beta: float | str
     sigma: float | str | Array
     widths: str | Array  # "learn", "equal", or one for each atom
+    learns_gains: bool
+    drops_wild_rows: bool
     marginal: bool
     center: bool
     positive_code: bool
@@ -93,4 +95,4 @@ class Plan:
 
     @property
     def learns_anything(self) -> bool:
-        return self.fit_dict or self.learns_hyperparameters
+        return self.fit_dict or self.learns_hyperparameters or self.learns_gains

@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from .._data.rows import Rows
+from .._model.gains import GainPrior
 from .._model.model import Model
 from .._types import Array
 from ..priors import Prior
@@ -28,6 +29,7 @@ class Purpose(IntEnum):
     MONITOR = 4
     REPORT = 5
     TUNING = 6
+    GAINS = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +112,8 @@ class State:
     stage: Stage
     clipped_rms_ratio: float  # the share of the data's RMS that is left when long rows are clipped
     activity: Array | None = None  # each atom's rate, once spike and slab has learned them
+    gains: GainPrior | None = None  # None if they are equal
+    mean_weights: Array | None = None  # under gains, what each column's running mean rests on
     step: int = 0
     progress: Progress = Progress()
     converged: bool = False
@@ -128,7 +132,7 @@ class State:
     def model(self, plan: Plan) -> Model:
         atoms, mean = self.atoms * self.column_scales, self.moments.means * plan.center
         sigma = self.sigma * self.column_scales if plan.noise_per_feature else self.sigma
-        return Model(atoms, self.density(plan), sigma, mean, self.widths)
+        return Model(atoms, self.density(plan), sigma, mean, self.widths, self.gains)
 
     def is_fixed(self, plan: Plan) -> Array:
         """For each atom that is left."""

@@ -13,11 +13,11 @@ import numpy as np
 from .._data.rows import Rows
 from .._types import Array
 from . import monitor, trainer, usage
+from .gains import sizes
 from .plan import Plan
 from .starting.first_state import first_state
 from .starting.resume import resume
 from .starting.survey import Survey, survey
-from .starting.wild_rows import unlike_the_past
 from .state import Backlog, State
 
 _MAX_STEPS_PER_BATCH = 10
@@ -56,15 +56,13 @@ def _absorb(state: State | None, plan: Plan, backlog: Backlog, seed: int) -> Sta
     if state is not None and has_begun(state) and not is_full:
         return replace(resume(state, plan), backlog=backlog)
     if state is not None and has_begun(state):
-        is_wild = unlike_the_past(backlog.rows, state.moments, plan.noise_per_feature)
-        batch = survey(Rows(backlog.rows), backlog.weights * ~is_wild, plan.noise_per_feature)
-        moments, n_wild = (
-            state.moments.merge(batch.moments),
-            state.n_wild + batch.n_wild + int(is_wild.sum()),
-        )
-        state = resume(replace(state, moments=moments, n_wild=n_wild), plan)
+        batch = survey(Rows(backlog.rows), backlog.weights, plan, state.moments)
+        moments = state.moments.merge(batch.moments)
+        if plan.learns_gains:
+            moments = sizes.merged(state.moments, backlog.rows, backlog.weights, plan)
+        state = resume(replace(state, moments=moments, n_wild=state.n_wild + batch.n_wild), plan)
     else:  # until the first step, start afresh from all the rows so far
-        batch = survey(Rows(backlog.rows), backlog.weights, plan.noise_per_feature)
+        batch = survey(Rows(backlog.rows), backlog.weights, plan)
         state = first_state(plan, batch.moments, batch.rows.take(slice(None)), seed)
         state = replace(state, n_wild=batch.n_wild)
     if state.step % monitor.LOSS_EVERY == 0 or state.explained_variance is None:

@@ -9,6 +9,7 @@ from .._data.rows import Rows
 from .._types import Array
 from . import batches, fixed_atoms, monitor, schedule
 from .atoms import without_columns
+from .gains import batch as with_gains
 from .plan import Plan
 from .starting.first_state import first_state
 from .starting.resume import resume
@@ -19,7 +20,8 @@ from .updates import noise
 
 def step(state: State, plan: Plan, data: Rows, least_level: int = 0) -> State:
     """Learn from one batch of `data`."""
-    new, slopes = state.stage.step(state, plan, data, max(state.progress.level, least_level))
+    learn = with_gains.step if plan.learns_gains else state.stage.step
+    new, slopes = learn(state, plan, data, max(state.progress.level, least_level))
     new = replace(new, step=state.step + 1, progress=schedule.record(new.progress, slopes))
     if (
         plan.fit_dict
@@ -38,10 +40,13 @@ def begin(plan: Plan, data: Survey, seed: int, previous: State | None) -> State:
         sample = data.rows.take(data.rows.draw(count, np.random.default_rng(seed)))
         state = first_state(plan, data.moments, sample, seed)
     else:
-        state = resume(replace(previous, moments=data.moments, backlog=Backlog()), plan)
+        moments = data.moments
+        if plan.learns_gains and previous.mean_weights is not None:  # the mean has been learned
+            moments = moments._replace(means=previous.moments.means) if plan.center else moments
+        state = resume(replace(previous, moments=moments, backlog=Backlog()), plan)
         if state.converged:  # the data or the parameters may have changed since
             progress = replace(state.progress, level=min(state.progress.level, 1))
-            state = replace(state, progress=progress)
+            state = replace(state, progress=progress, mean_weights=None)
     return replace(
         state, converged=not plan.learns_anything, n_wild=data.n_wild, explained_variance=None
     )

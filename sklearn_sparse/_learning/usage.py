@@ -12,6 +12,7 @@ from .._engines.interface import Engine
 from .._model.standard import StandardForm
 from .._parallel import add_up, map_blocks
 from .._types import Array
+from .gains.batch import as_levelled
 from .plan import Plan
 from .state import Purpose, State
 
@@ -45,7 +46,9 @@ def measure(state: State, plan: Plan, data: Rows) -> Usage:
     size = block_size(max(state.atoms.shape))
     return add_up(
         map_blocks(
-            lambda block: of_rows(data.take(index[block]), weights[block]),
+            lambda block: of_rows(
+                as_levelled(state, plan, data.take(index[block])), weights[block]
+            ),
             len(index),
             size,
             plan.n_jobs,

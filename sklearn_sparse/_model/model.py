@@ -6,6 +6,7 @@ import numpy as np
 
 from .._types import Array
 from ..priors._density import Density
+from .gains import GainPrior
 
 
 def geometric_mean(values: float | Array) -> float:
@@ -14,13 +15,17 @@ def geometric_mean(values: float | Array) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """``x = s @ atoms + mean + N(0, sigma²)``, where ``s / widths`` is drawn from `density`."""
+    """``x = s @ atoms + mean + N(0, sigma²)``, where ``s / widths`` is drawn from `density`.
+
+    With `gains`, each row's codes and noise are both multiplied by a draw from that prior.
+    """
 
     atoms: Array
     density: Density
     sigma: float | Array  # for all features, or for each
     mean: Array
     widths: Array
+    gains: GainPrior | None = None
 
     @property
     def typical_sigma(self) -> float:
@@ -30,4 +35,7 @@ class Model:
         """Rows, and the codes that made them."""
         codes = self.density.sample((n_rows, len(self.atoms)), rng) * self.widths
         noise = self.sigma * rng.standard_normal((n_rows, self.atoms.shape[1]))
+        if self.gains is not None:
+            gains = self.gains.sample(n_rows, rng)[:, None]
+            codes, noise = gains * codes, gains * noise
         return codes @ self.atoms + noise + self.mean, codes

@@ -6,4 +6,4 @@ import numpy as np
 
 
 def state_to_format_3(old: dict[str, Any]) -> dict[str, Any]:
-    return old | {"origins": np.arange(len(old["atoms"]))}
+    return old | {"origins": np.arange(len(old["atoms"])), "gains": None, "mean_weights": None}

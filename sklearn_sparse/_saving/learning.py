@@ -17,6 +17,7 @@ from .._learning.updates.descent import RunningStatistics
 from .._learning.updates.expectations import Expectations
 from .._learning.updates.hyperparameters import ShapeMemory
 from .._learning.updates.surplus import Tally
+from .._model.gains import GainPrior
 
 # For each class: its saved name, and the attribute behind each saved field.
 _LAYOUT: dict[type, tuple[str, dict[str, str]]] = {
@@ -36,6 +37,8 @@ _LAYOUT: dict[type, tuple[str, dict[str, str]]] = {
             "stage": "stage",
             "clipped_rms_ratio": "clipped_rms_ratio",
             "activity": "activity",
+            "gains": "gains",
+            "mean_weights": "mean_weights",
             "step": "step",
             "progress": "progress",
             "converged": "converged",
@@ -54,6 +57,10 @@ _LAYOUT: dict[type, tuple[str, dict[str, str]]] = {
             "means": "means",
             "scatter": "scatter",
         },
+    ),
+    GainPrior: (
+        "gain prior",
+        {"weights": "weights", "centres": "centres", "spreads": "spreads", "offset": "offset"},
     ),
     Progress: (
         "progress",

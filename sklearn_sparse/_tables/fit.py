@@ -8,7 +8,7 @@ import numpy as np
 from .._data.rows import Rows
 from .._engines.gaussian import MAX_FEATURES
 from .._learning.moments import Moments
-from .._learning.starting.wild_rows import fit_screen
+from .._learning.starting.wild_rows import wild_among
 from .._types import Array
 from . import covariance, validation, wide
 from .factors import Factors
@@ -18,9 +18,6 @@ _MAX_WIDE_ENTRIES = 2**23  # and so is a wide one that has more entries than thi
 _ALWAYS_NARROW = 256  # columns, up to which the full covariance is cheap however few the rows
 _FINAL_STEPS = 3  # of EM, once the hidden entries are back
 _CONSTANT_SIGMA = 1e-9  # as a share of the column's value. The model needs some noise everywhere.
-# A table may hold a small group of rows far from the rest, and EM copes with outliers. So only
-# rows that lie this many times as far out as the ordinary ones count as wild.
-_LEAST_WILD = 50.0
 _ORDINARY_SIZE = 1e15  # a column beyond this, or below its inverse, is fitted in another unit
 
 
@@ -100,6 +97,5 @@ def _fit_wide(
 
 
 def _without_wild_rows(sample: Array) -> tuple[Array, int]:
-    screen = fit_screen(sample, per_feature=True)
-    is_wild = screen._replace(limit=max(screen.limit, _LEAST_WILD)).is_wild(sample)
-    return sample[~is_wild], int(is_wild.sum())
+    wild = wild_among(sample, per_feature=True)
+    return np.delete(sample, wild, axis=0), len(wild)

@@ -1,8 +1,12 @@
+import warnings
+
 import numpy as np
 import pytest
+from sklearn.base import clone
 
-from sklearn_sparse import SparseCodingLearner
+from sklearn_sparse import SparseCodingImputer, SparseCodingLearner
 from sklearn_sparse._data.rows import Rows
+from sklearn_sparse._estimators.parameters import make_plan
 from sklearn_sparse._learning.starting.survey import survey
 from tests.helpers import NO_DATA_WARNINGS, matched_cosines, planted
 
@@ -37,8 +41,10 @@ def test_a_stream_leaves_out_wild_rows_too():
     assert matched_cosines(model.components_, ATOMS).mean() > 0.97
 
 
-def n_wild(rows, per_feature=False):
-    return survey(Rows(rows), None, per_feature).n_wild
+def n_wild(rows, per_feature=False, weights=None):
+    data, sigma = Rows(rows), "scale_per_feature" if per_feature else "scale"
+    plan = make_plan(SparseCodingLearner(2, sigma=sigma), data, streaming=False)
+    return survey(data, weights, plan).n_wild
 
 
 @pytest.mark.parametrize("density", [0.1, 0.25, 1])
@@ -86,3 +92,72 @@ def test_a_burst_of_sentinels_does_not_spoil_a_stream(batch_size):
     with pytest.warns(UserWarning, match="^15 wild row"):
         model = SparseCodingLearner(8, batch_size=batch_size, random_state=0).partial_fit(rows)
     assert model.sigma_ == pytest.approx(X.std() / 2, rel=0.05)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_the_warning_names_a_switch_that_keeps_every_row(method):
+    rows = with_sentinels(X[:512], 4)[0]
+    model = SparseCodingLearner(2, sigma=1.0, beta=1.0, tol=1e3, random_state=0)
+    with pytest.warns(UserWarning, match="wild_rows='keep'"):
+        getattr(clone(model), method)(rows)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The columns seem")
+        getattr(model.set_params(wild_rows="keep"), method)(rows)
+    np.testing.assert_allclose(model.mean_, rows.mean(axis=0))
+
+
+def with_events(n_rows, count, seed):
+    """Gaussian rows, some of which also hold one atom at a size from 4 to 400."""
+    rng = np.random.default_rng(seed)
+    rows, sizes = rng.normal(size=(n_rows, 16)), 4 * 100 ** rng.random(count)
+    rows[rng.choice(n_rows, count, replace=False)] += np.outer(sizes, ATOMS[0])
+    return rows
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_events_too_rare_for_a_sample_to_show_their_range_are_kept(seed):
+    assert n_wild(with_events(100_000, 100, seed)) == 0
+
+
+def test_a_stream_keeps_the_events_that_fit_keeps_and_finds_their_atom():
+    rows = with_events(40_000, 400, seed=0)
+    assert n_wild(rows) == 0
+    model = SparseCodingLearner(4, random_state=0).partial_fit(rows)
+    assert np.abs(model.components_ @ ATOMS[0]).max() > 0.99
+
+
+@pytest.mark.parametrize("is_sentinel", [False, True])
+@pytest.mark.parametrize("weight", [1, 2, 50])
+def test_weights_count_as_repeated_rows(weight, is_sentinel):
+    rows, weights = X[:1000].copy(), np.repeat([weight, 1], [30, 970])
+    if is_sentinel:
+        rows[:30, 3] = -9999
+    else:
+        rows[:30] += 300
+    expected = 30 if is_sentinel and weight < 50 else 0
+    assert n_wild(rows, weights=weights.astype(float)) == expected
+    assert n_wild(np.repeat(rows, weights, axis=0)) == weight * expected
+
+
+def test_the_imputer_keeps_a_minority_of_large_rows():
+    rng = np.random.default_rng(0)
+    sizes = rng.uniform(5, 15, 1000) * np.where(np.arange(1000) < 30, 250, 1)
+    rows = np.outer(sizes, [1, 2]) + 0.1 * rng.normal(size=(1000, 2))
+    filled = SparseCodingImputer(random_state=0).fit(rows).transform([[2226.5, np.nan]])
+    assert filled[0, 1] == pytest.approx(4453, rel=0.01)
+
+
+def test_sentinels_are_found_in_a_streams_first_batch():
+    rows = X.copy()
+    rows[10:30, 3] = -9999
+    with pytest.warns(UserWarning, match="^20 wild row"):
+        model = SparseCodingLearner(8, random_state=0).partial_fit(rows)
+    assert model.sigma_ == pytest.approx(X.std() / 2, rel=0.05)
+
+
+@pytest.mark.parametrize("per_feature", [False, True])
+def test_a_sentinel_is_found_where_most_rows_are_zero(per_feature):
+    rows = X * (np.arange(len(X)) % 5 == 0)[:, None]
+    assert n_wild(rows, per_feature) == 0
+    rows[7, 3] = -9999
+    assert n_wild(rows, per_feature) == 1

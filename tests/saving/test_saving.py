@@ -121,8 +121,9 @@ def test_a_format_2_model_loads_whole_and_keeps_its_results(kind):
 def test_format_2_covers_every_estimator_and_every_part_of_the_learning_state():
     saved = b"".join(record["model"] for record in FORMAT_2.values())
     estimators = ["SparseCodingLearner", "SparseCodingImputer", "PatchFeatures", "PatchRestorer"]
+    added_in_format_3 = {"gain prior"}
     for name in [*estimators, *(kind for kind, _ in learning._LAYOUT.values())]:
-        assert name.encode() in saved
+        assert (name.encode() in saved) == (name not in added_in_format_3)
 
 
 def test_an_unfitted_format_1_model_loads_and_fits():

@@ -7,6 +7,8 @@ import numpy as np
 from ..._types import Array
 from .. import fixed_atoms
 from ..atoms import normalised, row_sizes, unit_atoms
+from ..gains.prior import first_prior
+from ..gains.sizes import levelled, log_gains
 from ..moments import Moments
 from ..near_pairs import near_pairs
 from ..plan import NOISE_FLOOR, NOISE_SHARE, Plan
@@ -22,6 +24,11 @@ _COPY = 0.9999  # the cosine above which two given atoms count as the same
 def first_state(plan: Plan, moments: Moments, sample: Array, seed: int) -> State:
     """Start from the plan's given atoms, or else from rows of `sample`."""
     rng, (sigma, scales) = np.random.default_rng(seed), noise.initial(moments, plan)
+    gains = None
+    if plan.learns_gains:
+        rough = log_gains(sample, moments, plan)
+        gains = first_prior(rough, moments.n_rows)
+        sample = levelled(sample, moments.means * plan.center, rough)
     sample = sample - moments.means * plan.center
     sample /= scales
     sizes, scaled = row_sizes(sample), moments.divided_by(scales)
@@ -49,6 +56,7 @@ def first_state(plan: Plan, moments: Moments, sample: Array, seed: int) -> State
         column_scales=scales,
         stage=stage,
         clipped_rms_ratio=ratio,
+        gains=gains,
     )
     state = fixed_atoms.restored(state, plan)
     sample /= np.maximum(sizes / clip_norm, 1)[:, None]

@@ -10,6 +10,7 @@ from ...priors import Prior
 from ...priors._density import Density, with_scale
 from .. import fixed_atoms
 from ..atoms import unit_atoms
+from ..gains.prior import BROAD
 from ..plan import Plan
 from ..stages.final import final_stage
 from ..state import Purpose, State
@@ -20,6 +21,8 @@ from .first_prior import first_density
 def resume(state: State, plan: Plan) -> State:
     """Keep what was learned, and take from `plan` whatever it fixes."""
     state = noise.with_noise(state, plan, *_resumed_noise(state, plan))
+    if plan.learns_gains != (state.gains is not None):
+        state = replace(state, gains=BROAD if plan.learns_gains else None, mean_weights=None)
     if not plan.learns_atom_widths:
         state = replace(state, widths=plan.stated_widths(len(state.atoms)))
     state = fixed_atoms.restored(state, plan)

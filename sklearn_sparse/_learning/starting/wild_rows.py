@@ -1,9 +1,12 @@
 """Finding rows that are too large to belong with the rest, such as those that hold a sentinel.
 
-Sparse data has heavy tails and rare events, so size alone proves nothing. Wild rows stand apart,
-above a gap in the rows' sizes. The upper quantiles of the sizes give the exponent of a power-law
-tail, which is as heavy as real tails get, and even that tail must not explain them: either the gap
-is too wide for it, or they lie past the size that one row in a million would reach.
+Dropping a real row is worse than keeping a wild one, and sparse data has heavy tails, rare events
+and far minorities. So size alone proves nothing. Wild rows must lie above a gap in the rows' sizes
+that even a power-law tail through the rows below would not explain. And they must be one of:
+
+- **Sentinels:** rows that are ordinary but for one value, which recurs or is a whole number.
+- **Strays:** rows of any shape, which are too few to be a part of the data. A stream cannot know
+  whether later rows will fill the gap, so there it must be vast.
 
 Reference: Hill (1975), "A simple general approach to inference about the tail of a distribution",
 for the gaps between the largest values.
@@ -17,75 +20,121 @@ from ..._types import Array
 from ..atoms import row_sizes
 from ..moments import Moments
 
-_MIN_ROWS = 8
-_MAX_WILD_SHARE = 0.05  # more wild rows than this count as a part of the data
+_MIN_ROWS = 7  # ordinary ones
+_MAX_SENTINELS, _MAX_STRAYS = 0.1, 0.005  # as shares of the weight
 _CHANCE = 1e-6  # that an ordinary row, or an ordinary gap, is taken for a wild one
-_MIN_RATIO = 6.0  # a wild row is at least this many times the largest sizes of the ordinary ones
-_MIN_GAP = 3.0
-_STREAM_RATIO = 200.0  # to the RMS of the stream so far
-_STREAM_GAP = 30.0  # to the rest of the batch
+_UPPER = 0.05  # the share of the ordinary rows that count as their largest
+_MIN_RATIO = 6.0  # a wild row is at least this many times the size of those
+_MIN_GAP, _VAST_GAP = 3.0, 300.0
+_NEIGHBOURS = 10  # the rows just below a gap, which show how heavy the tail is there
+
+
+class Suspects(NamedTuple):
+    """The rows that are large enough to be wild. Each field has an entry for each."""
+
+    numbers: Array
+    weights: Array
+    sizes: Array
+    values: Array  # of the entry that lies furthest out
+    rests: Array  # the size without the entries of that value
 
 
 class Screen(NamedTuple):
+    """A row's size is its RMS about the centres, in units of the scales."""
+
     centres: Array
     scales: Array
-    limit: float  # on a row's RMS about the centres, in units of the scales
+    sample: Array  # the sizes of some rows, descending, and without zeros
+    past: Moments | None  # of a stream, if the rows are its next batch
 
-    def is_wild(self, rows: Array) -> Array:
-        return row_sizes((rows - self.centres) / self.scales) > self.limit
+    @classmethod
+    def fit(cls, sample: Array, per_feature: bool, past: Moments | None = None) -> "Screen":
+        centres, scales = robust_frame(sample, per_feature)
+        sizes = np.sort(row_sizes((sample - centres) / scales))[::-1]
+        return cls(centres, scales, sizes[sizes > 0], past)
+
+    @property
+    def bar(self) -> float:
+        """Only rows above this size are looked at one by one."""
+        if len(self.sample) < _MIN_ROWS:
+            return np.inf
+        return _MIN_RATIO / _MIN_GAP * float(self.sample[len(self.sample) // 2])
+
+    def suspects(self, rows: Array, weights: Array) -> Suspects:
+        deviations = (rows - self.centres) / self.scales
+        sizes = row_sizes(deviations)
+        index = np.flatnonzero((sizes > self.bar) & (weights > 0))
+        values = rows[index, np.argmax(np.nan_to_num(np.abs(deviations[index])), axis=1)]
+        rests = row_sizes(np.where(rows[index] == values[:, None], 0, deviations[index]))
+        return Suspects(index, weights[index], sizes[index], values, rests)
+
+    def wild(self, suspects: Suspects, whole: Moments, in_stream: bool) -> Array:
+        """The numbers of the wild rows. `whole` is of all the rows that were looked at."""
+        order = np.argsort(-suspects.sizes, kind="stable")
+        found = Suspects(*(field[order] for field in suspects))
+        sizes = np.append(found.sizes, self.sample[self.sample <= self.bar])
+        if self.past is not None:
+            whole = self.past.merge(whole)
+            # What the stream has kept so far is ordinary, however large.
+            usual = np.hypot(self.past.column_spreads, self.past.means - self.centres)
+            sizes = np.maximum(sizes, row_sizes(usual[None] / self.scales))
+        shares = np.cumsum(found.weights) / whole.weight
+        is_apart = (sizes[:-1] > _MIN_GAP * sizes[1:])[: len(shares)]
+        for count in 1 + np.flatnonzero(is_apart)[::-1]:
+            above, share = Suspects(*(field[:count] for field in found)), shares[count - 1]
+            is_one_row = share * whole.n_rows < 1.5
+            if not (share <= _MAX_SENTINELS or is_one_row):
+                continue
+            is_vast = sizes[count - 1] > _VAST_GAP * sizes[count]
+            are_strays = (share <= _MAX_STRAYS or is_one_row) and (is_vast or not in_stream)
+            if (are_strays or _are_sentinels(above, sizes[count])) and (
+                self._is_beyond_tail(sizes, count, whole.n_rows, is_vast)
+            ):
+                return np.sort(above.numbers)
+        return found.numbers[:0]
+
+    def _is_beyond_tail(self, sizes: Array, count: int, n_rows: int, is_vast: bool) -> bool:
+        """Whether the first `count` sizes are too far above the others for a power law."""
+        least, ordinary = sizes[count - 1], self.sample[self.sample < sizes[count - 1]]
+        if len(ordinary) < _MIN_ROWS:
+            return False
+        upper, lower = int(_UPPER * len(ordinary)), max(len(ordinary) // 4, 3)
+        # In a power-law tail, log size rises by `slope` each time the share above falls by e.
+        slope = np.log(ordinary[upper] / ordinary[lower]) / np.log((lower + 0.5) / (upper + 0.5))
+        near = np.log(sizes[count : count + 1 + min(_NEIGHBOURS, lower)])
+        slope = max(slope, np.mean(near - near[-1]))
+        # The log gap below the k largest sizes is exponential, with mean slope / k.
+        is_wide = count * np.log(least / sizes[count]) > slope * np.log(_UPPER * n_rows / _CHANCE)
+        is_far = np.log(least / ordinary[upper]) > slope * np.log(_UPPER / _CHANCE)
+        return bool(is_vast or ((is_wide or is_far) and least > _MIN_RATIO * ordinary[upper]))
 
 
-def fit_screen(sample: Array, per_feature: bool) -> Screen:
-    """With noise `per_feature`, each column is judged in its own units."""
-    if len(sample) < _MIN_ROWS:
-        return Screen(np.zeros(sample.shape[1]), np.ones(sample.shape[1]), np.inf)
-    centres = _column_quantiles(sample.copy(), 0.5)
-    deviations, scales = np.abs(sample - centres), np.ones(sample.shape[1])
-    if per_feature:
-        # Leaving out zeros keeps the ones of a rare binary column from looking wild.
-        scales = _column_quantiles(np.where(deviations > 0, deviations, np.nan), 0.5)
-        scales[scales == 0] = np.inf
-        deviations /= scales
-    return Screen(centres, scales, _limit(np.sort(row_sizes(deviations))[::-1]))
+def _are_sentinels(rows: Suspects, ordinary_size: float) -> bool:
+    values, n_different = np.unique(rows.values), len(np.unique(rows.rests))
+    recur = 2 * len(values) <= n_different
+    are_round = len(values) <= 3 and np.all(values == np.round(values))
+    return bool((recur or are_round) and np.median(rows.rests) < _MIN_GAP * ordinary_size)
 
 
-def _column_quantiles(values: Array, level: float) -> Array:
-    """The entry at or below the quantile, without NaN, or 0 if there is none. Sorts `values`."""
+def wild_among(rows: Array, per_feature: bool) -> Array:
+    """The numbers of the wild rows of a table that is all at hand."""
+    screen = Screen.fit(rows, per_feature)
+    return screen.wild(screen.suspects(rows, np.ones(len(rows))), Moments.of(rows), in_stream=False)
+
+
+def robust_frame(sample: Array, per_feature: bool, center: bool = True) -> tuple[Array, Array]:
+    """Each column's median and scale. With noise `per_feature` each has its own units."""
+    centres = _column_medians(sample.copy()) if center else np.zeros(sample.shape[1])
+    if not per_feature:
+        return centres, np.ones(sample.shape[1])
+    # Leaving out zeros keeps the ones of a rare binary column from looking large.
+    deviations = np.abs(sample - centres)
+    scales = _column_medians(np.where(deviations > 0, deviations, np.nan))
+    return centres, np.where(scales > 0, scales, np.inf)
+
+
+def _column_medians(values: Array) -> Array:
+    """The entry at or below the median, without NaN, or 0 if there is none. Sorts `values`."""
     values.sort(axis=0)
-    ranks = (level * np.maximum(np.sum(~np.isnan(values), axis=0) - 1, 0)).astype(int)
+    ranks = np.maximum(np.sum(~np.isnan(values), axis=0) - 1, 0) // 2
     return np.nan_to_num(values[ranks, np.arange(values.shape[1])])
-
-
-def _limit(sizes: Array) -> float:
-    """`sizes` descend."""
-    upper = max(int(_MAX_WILD_SHARE * len(sizes)), 1)
-    lower = max(len(sizes) // 4, 4)
-    if not sizes[lower] > 0:
-        return np.inf
-    # In a power-law tail, log size rises by `slope` each time the share of larger rows falls by e.
-    slope = np.log(sizes[upper] / sizes[lower]) / np.log((lower + 0.5) / (upper + 0.5))
-    least = _MIN_RATIO * sizes[upper]
-    limit = max(sizes[upper] * np.exp(min(slope * np.log(_MAX_WILD_SHARE / _CHANCE), 100)), least)
-    # The log gap below the k largest sizes is exponential, with mean slope / k.
-    gaps = np.log(sizes[:upper] / sizes[1 : upper + 1])
-    is_unlikely = np.arange(1, upper + 1) * gaps > slope * np.log(upper / _CHANCE)
-    is_apart = (gaps > np.log(_MIN_GAP)) & (sizes[:upper] > least)
-    splits = np.flatnonzero(is_apart & (is_unlikely | (sizes[:upper] > limit)))
-    n_wild = splits[-1] + 1 if len(splits) else 0
-    # Rows outside the sample must stand apart from the largest ordinary row in it.
-    limit = max(limit, _MIN_GAP * sizes[n_wild])
-    return float(min(limit, np.sqrt(sizes[n_wild - 1] * sizes[n_wild])) if n_wild else limit)
-
-
-def unlike_the_past(rows: Array, past: Moments, per_feature: bool) -> Array:
-    """Which rows of a stream's batch are wild beside everything so far.
-
-    This catches a burst of wild rows, which is too large a share of its batch for `fit_screen`.
-    A batch that is mostly such rows counts as a change in the stream.
-    """
-    scales = past.column_spreads if per_feature else np.sqrt(past.power(centred=True))
-    sizes = row_sizes((rows - past.means) / np.where(scales > 0, scales, np.inf))
-    is_far = sizes > _STREAM_RATIO
-    if 2 * is_far.sum() >= len(rows):
-        return np.zeros(len(rows), bool)
-    return is_far & (sizes > _STREAM_GAP * sizes[~is_far].max())

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._data.rows import Rows, block_size
 from ..._engines.choose import choose_engine
+from ..._engines.gains.engine import engine_for
 from ..._engines.interface import Gradient, Neighbours, Request, Task
 from ..._model.standard import StandardForm
 from ..._parallel import add_up, map_blocks
@@ -22,7 +23,7 @@ _WIDE = 20  # features for each atom
 
 def loss(form: StandardForm, rows: Array) -> float:
     """The cross-entropy, in nats per row."""
-    engine = choose_engine(form.problem, Request(Task.LIKELIHOOD, rough=True))
+    engine = engine_for(form, Request(Task.LIKELIHOOD, rough=True))
 
     def of_block(block: slice) -> float:
         standard = engine.likelihood(form.standard_rows(rows[block])).log_density

@@ -1,0 +1,95 @@
+"""How fast the log density falls as a row is made louder: ``−d log P₀(t x) / d log t`` at t = 1.
+
+That slope is ``x · (x − s B)``, where ``s`` is the posterior mean. A row is at its most likely gain
+where the slope equals its number of observed entries. Each row gets the quickest estimate of ``s``
+that is accurate for it.
+"""
+
+import numpy as np
+
+from ..._model.standard import Problem
+from ..._types import Array
+from ...priors._density import Density
+from ...priors._spike_slab import SpikeSlabDensity
+from ..choose import choose_engine
+from ..ep.engine import ExpectationPropagation
+from ..interface import Request, Task
+from ..large.size import is_large
+from ..large.supports import SparseEngine
+from ..tilted import tilt_cavities
+
+# The code exceeded 3% of the time, over the median. Laplace has 5, and a power of 0.5 has 10.
+_MAX_TAIL_RATIO = 12.0
+
+
+class SlopesFromCodes:
+    """From MAP codes. This serves any problem, and is close where codes are truly sparse."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.engine = problem, choose_engine(problem, Request(Task.CODES))
+
+    def slopes(self, rows: Array) -> Array:
+        if isinstance(self.engine, SparseEngine):
+            residuals = self.engine.sparse_codes(rows).residuals
+        else:
+            residuals = rows - self.engine.codes(rows).values @ self.problem.atoms
+        return np.nansum(rows * residuals, axis=1)
+
+
+class SlopesFromEp:
+    """From expectation propagation, stopped as early as for a gradient."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.engine = ExpectationPropagation(problem, Request(Task.GRADIENT))
+
+    def slopes(self, rows: Array) -> Array:
+        residuals = rows - self.engine.posterior(rows).mean @ self.problem.atoms
+        return np.nansum(rows * residuals, axis=1)
+
+
+class SharedSlopes:
+    """For complete rows, from a few passes of EP in which all rows share one factorisation.
+
+    These are the passes of `ep.shortcut`. They fail under one-sided or very heavy-tailed priors.
+    """
+
+    def __init__(self, full: ExpectationPropagation) -> None:
+        self.frame, self.prior, density = full.whole, full.runner.prior, full.problem.density
+        self.variance, self.atoms = density.typical_variance, self.frame.by_atom
+        self.precisions = 1 / (1 + self.variance * np.sum(self.atoms**2, axis=0))  # of C
+        totals = 1 / (self.atoms**2 @ self.precisions)
+        self.to_cavities = (self.atoms * self.precisions).T * totals
+        self.spreads = np.maximum(totals - self.variance, 1 / np.sum(self.atoms**2, axis=1))
+        self.n_passes, self.damping = (2, 1.0) if density.log_concave else (3, 0.7)
+
+    @staticmethod
+    def suit(density: Density) -> bool:
+        tail, median = density.exceeded_with(np.array([0.03, 0.5]))
+        return not density.positive and bool(tail < _MAX_TAIL_RATIO * median)
+
+    def slopes(self, rows: Array, n_passes: int | None = None) -> Array:
+        """With no passes, the codes count as Gaussian."""
+        inside, outside = self.frame.split(rows)
+        sites, residuals = np.zeros((len(rows), len(self.atoms))), inside
+        for _ in range(self.n_passes if n_passes is None else n_passes):
+            centres = sites + residuals @ self.to_cavities
+            means = tilt_cavities(self.prior, centres, self.spreads).mean
+            goals = means + (means - centres) * (self.variance / self.spreads)
+            sites += self.damping * (goals - sites)
+            residuals = inside - sites @ self.atoms
+        return (inside * residuals) @ self.precisions + np.einsum("ij,ij->i", outside, outside)
+
+
+def choose_slopes(problem: Problem) -> tuple[SharedSlopes | None, SlopesFromCodes | SlopesFromEp]:
+    """The method for complete rows, if there is a special one, and the method for all others."""
+    density = problem.density
+    if isinstance(density, SpikeSlabDensity) or is_large(*problem.atoms.shape):
+        return None, SlopesFromCodes(problem)
+    try:
+        density.check_posterior()
+    except ValueError:  # a prior that serves only for MAP codes
+        return None, SlopesFromCodes(problem)
+    full = SlopesFromEp(problem)
+    can_share = SharedSlopes.suit(density) and problem.atoms.any()
+    return SharedSlopes(full.engine) if can_share else None, full

@@ -1,0 +1,83 @@
+"""One step under learned gains."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._data.rows import Rows
+from ..._engines.gains.curves import CurveFinder, Curves
+from ..._engines.gains.posterior import Points, estimate, posterior
+from ..._model.gains import FLOOR
+from ..._model.standard import StandardForm
+from ..._parallel import map_blocks
+from ..._types import Array
+from .. import batches, schedule
+from ..plan import Plan
+from ..stages.warm_up import WarmUp
+from ..state import Purpose, Slope, State
+from . import prior, sizes
+
+_BLOCK = 128  # rows
+_PRIOR_RATE, _MEAN_RATE = 0.5, 0.1  # a batch's weight in each running average, at the highest rate
+
+
+def step(state: State, plan: Plan, data: Rows, level: int) -> tuple[State, list[Slope]]:
+    """Give the stage a levelled batch, and learn the gains' prior and the mean from it."""
+    assert state.gains is not None
+    rows, rate = data.take(batches.draw(state, plan, data)), schedule.rate(level)
+    gains, own_slopes = state.gains, []
+    if isinstance(state.stage, WarmUp) and not plan.streaming:  # beta and sigma are not fitted yet
+        drawn = expected = sizes.log_gains(rows, state.moments, plan)
+        is_flat = drawn <= FLOOR
+    else:
+        points = posterior(
+            _curves(state, plan, rows).lowered(gains.offset), prior.open_minded(gains)
+        )
+        (drawn, is_flat), expected = _draw(points, state.rng(Purpose.GAINS)), points.mean
+        shares = prior.batch_shares(gains, points)
+        own_slopes = [] if plan.fit_dict else [prior.slope(gains, shares)]
+        gains = prior.update(gains, shares, _PRIOR_RATE * rate, state.moments.n_rows)
+
+    new, slopes = state, own_slopes
+    if plan.fit_dict or plan.learns_hyperparameters:
+        # Flat rows say nothing of the atoms, and would only drag sigma and the widths down.
+        kept = ~is_flat | is_flat.all()
+        batch = sizes.levelled(rows[kept], state.moments.means * plan.center, drawn[kept])
+        new, slopes = state.stage.step(state, plan, Rows(batch), level)
+        slopes = slopes and slopes + own_slopes
+    new = replace(new, gains=gains)
+    return _move_mean(new, rows, expected, _MEAN_RATE * rate) if plan.center else new, slopes
+
+
+def as_levelled(state: State, plan: Plan, rows: Array) -> Array:
+    """At the gains that `transform` uses. Under equal gains, the rows as they are."""
+    if state.gains is None:
+        return rows
+    gains = estimate(_curves(state, plan, rows), state.gains)
+    return sizes.levelled(rows, state.moments.means * plan.center, np.log(gains))
+
+
+def _curves(state: State, plan: Plan, rows: Array) -> Curves:
+    form = StandardForm(state.model(plan))
+    finder, standard = CurveFinder(form.problem), form.standard_rows(rows)
+    parts = map_blocks(lambda block: finder.find(standard[block]), len(rows), _BLOCK, plan.n_jobs)
+    return Curves(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _draw(points: Points, rng: np.random.Generator) -> tuple[Array, Array]:
+    """A log gain for each row, and whether it is from the component for flat rows."""
+    n_rows, _, n_points = points.places.shape
+    running = np.cumsum(points.weights.reshape(n_rows, -1), axis=1)
+    chosen = np.sum(running[:, :-1] < rng.random((n_rows, 1)), axis=1)
+    return points.places.reshape(n_rows, -1)[np.arange(n_rows), chosen], chosen < n_points
+
+
+def _move_mean(state: State, rows: Array, log_gains: Array, rate: float) -> State:
+    """A running mean in which each row counts by its precision, so quiet rows count most."""
+    weights, gaps = np.exp(-2 * log_gains) / len(rows), rows - state.moments.means
+    batch = weights @ ~np.isnan(gaps)
+    before = batch if state.mean_weights is None else state.mean_weights
+    totals = before + rate * (batch - before)
+    change = rate * (weights @ np.nan_to_num(gaps)) / np.where(totals > 0, totals, 1)
+    moments = state.moments._replace(means=state.moments.means + change)
+    return replace(state, moments=moments, mean_weights=totals)

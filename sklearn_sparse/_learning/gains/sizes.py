@@ -1,0 +1,73 @@
+"""Levelling rows by their size alone, which is all that can be done before there is a model.
+
+Reference: Hettmansperger and Randles (2002), "A practical affine equivariant multivariate median",
+for a centre that depends only on the directions in which the rows lie.
+"""
+
+import numpy as np
+
+from ..._model.gains import FLOOR
+from ..._types import Array
+from ..atoms import row_sizes
+from ..moments import Moments
+from ..plan import Plan
+from ..starting.wild_rows import robust_frame
+
+_CENTRE_ROUNDS = 20
+
+
+def log_gains(rows: Array, moments: Moments, plan: Plan) -> Array:
+    """Each row's size beside the levelled rows that have these moments. A flat one's is `FLOOR`."""
+    means = moments.means * plan.center
+    squares = moments.column_spreads**2 + (moments.means - means) ** 2
+    scales = np.sqrt(squares if plan.noise_per_feature else moments.power(plan.center))
+    sizes = row_sizes((rows - means) / np.where(scales > 0, scales, np.inf))
+    return np.log(np.maximum(sizes, np.exp(FLOOR - 1))).clip(FLOOR)
+
+
+def levelled(rows: Array, mean: Array, log_gains: Array) -> Array:
+    return mean + (rows - mean) * np.exp(-log_gains[:, None])
+
+
+def first_moments(sample: Array, plain: Moments, plan: Plan) -> Moments:
+    """Of the levelled rows, from a `sample` of them and the `plain` moments of all."""
+    centres, scales = robust_frame(sample, plan.noise_per_feature, plan.center)
+    sizes = row_sizes((sample - centres) / scales)
+    if not sizes.any():
+        return plain
+    least = _typical(sizes[sizes > 0]) * np.exp(FLOOR)
+    for _ in range(_CENTRE_ROUNDS * plan.center):
+        centres = Moments.of(sample, (least / np.maximum(sizes, least)) ** 2 + 1e-300).means
+        sizes = row_sizes((sample - centres) / scales)
+    if not (loud := sizes > least).any():
+        return plain
+    found = Moments.of(levelled(sample[loud], centres, np.log(sizes[loud] / _typical(sizes[loud]))))
+    means = centres if plan.center else found.means
+    scatter = (found.column_spreads**2 + (found.means - means) ** 2) * plain.counts
+    # The plain moments stand in for a column in which the sample shows nothing.
+    is_shown = found.column_spreads > 0
+    return plain._replace(
+        means=np.where(is_shown, means, plain.means),
+        scatter=np.where(is_shown, scatter, plain.scatter),
+    )
+
+
+def merged(past: Moments, rows: Array, weights: Array, plan: Plan) -> Moments:
+    """Add a batch of a stream. The typical size is a geometric mean, and the mean is left alone."""
+    own = log_gains(rows, past, plan)
+    loud, whole = own > FLOOR, past.merge(Moments.of(rows, weights))
+    if not (past.power(plan.center) and loud.any()):
+        return whole
+    is_new, centres = past.counts == 0, past.means * plan.center
+    centres = np.where(is_new, whole.means * plan.center, centres)
+    batch = Moments.of(levelled(rows[loud], centres, own[loud]), weights[loud])
+    found = past.merge(batch)
+    factor = np.exp(weights[loud] @ own[loud] / whole.weight)
+    return whole._replace(
+        means=centres if plan.center else factor * found.means,
+        scatter=(factor * found.column_spreads) ** 2 * whole.counts,
+    )
+
+
+def _typical(sizes: Array) -> float:
+    return float(np.exp(np.mean(np.log(sizes))))
