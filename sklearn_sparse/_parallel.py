@@ -9,7 +9,13 @@ from contextlib import contextmanager
 from functools import reduce
 from typing import Any, TypeVar
 
-from joblib import effective_n_jobs
+from joblib import cpu_count
+from joblib.parallel import (
+    LokyBackend,
+    MultiprocessingBackend,
+    ThreadingBackend,
+    get_active_backend,
+)
 
 from ._blas import serial_blas
 
@@ -19,6 +25,18 @@ Sums = TypeVar("Sums", bound=tuple[Any, ...])
 _THIS_THREAD = threading.local()  # has `pools`, by size, inside `worker_threads`
 if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
     os.register_at_fork(after_in_child=lambda: getattr(_THIS_THREAD, "pools", {}).clear())
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """As joblib counts jobs, but always threads of this process, whatever its backend would run.
+
+    None takes the count from ``joblib.parallel_config``, unless that is meant for a cluster.
+    """
+    if n_jobs is None:
+        backend, configured = get_active_backend()
+        is_local = isinstance(backend, LokyBackend | MultiprocessingBackend | ThreadingBackend)
+        n_jobs = configured if is_local and configured else 1
+    return n_jobs if n_jobs > 0 else max(int(cpu_count()) + 1 + n_jobs, 1)
 
 
 @contextmanager
@@ -44,7 +62,7 @@ def map_blocks(
 ) -> list[T]:
     """``function(block)`` for each block of rows, in order."""
     blocks = [slice(start, start + block_size) for start in range(0, n_rows, block_size)]
-    n_threads = effective_n_jobs(n_jobs) if len(blocks) > 1 else 1
+    n_threads = thread_count(n_jobs) if len(blocks) > 1 else 1
     with worker_threads():
         if n_threads == 1:
             return [function(block) for block in blocks]

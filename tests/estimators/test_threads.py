@@ -10,12 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 import dask.array as da
 import numpy as np
 import pytest
+from distributed import Client
+from joblib import cpu_count, effective_n_jobs, parallel_config
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_sparse import PatchFeatures, SparseCodingImputer, SparseCodingLearner, _blas
-from sklearn_sparse._parallel import map_blocks
+from sklearn_sparse._parallel import map_blocks, thread_count
 from tests.helpers import fixed, planted, with_holes
 
 X = planted(5000, 12, 40, 0.2, density=0.1)[0]
@@ -174,3 +176,19 @@ def test_wrappers_that_fit_in_threads_leave_the_warning_filters_alone(monkeypatc
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda wrapper: wrapper.fit(rows), wrappers))
     assert seen == [before, before] and filters() == before
+
+
+def test_n_jobs_counts_local_threads_whatever_joblibs_backend():
+    with parallel_config(n_jobs=3):
+        assert [thread_count(n_jobs) for n_jobs in (None, 1, -1)] == [3, 1, cpu_count()]
+    cluster = {"n_workers": 2, "threads_per_worker": 4, "dashboard_address": None}
+    with Client(processes=False, protocol="inproc://", **cluster), parallel_config("dask"):
+        assert effective_n_jobs(None) == 8
+        assert [thread_count(n_jobs) for n_jobs in (None, 2, -1)] == [1, 2, cpu_count()]
+
+
+def test_two_jobs_are_two_threads_in_a_multiprocessing_worker(monkeypatch):
+    """Such a worker is a daemon, in which joblib counts one job because it may not fork."""
+    monkeypatch.setattr(multiprocessing.current_process(), "daemon", True)
+    together = threading.Barrier(2, timeout=60)
+    assert sorted(map_blocks(lambda block: together.wait(), 2, 1, n_jobs=2)) == [0, 1]
