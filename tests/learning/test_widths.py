@@ -4,11 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 from sklearn.datasets import load_digits
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_score
 
 from sklearn_sparse import SparseCodingLearner, ais_log_likelihood
-from sklearn_sparse._learning.updates import ascent
 from tests.helpers import NO_DATA_WARNINGS, fixed, matched_cosines, optimality_gap, planted, uneven
 
 pytestmark = pytest.mark.filterwarnings(NO_DATA_WARNINGS)
@@ -98,25 +95,6 @@ def test_auto_keeps_widths_equal_in_the_released_settings_and_learn_frees_them(p
 def test_the_default_fit_makes_no_copies_of_atoms():
     atoms = SparseCodingLearner(96, random_state=0).fit(load_digits().data).components_
     assert np.sum(np.abs(atoms @ atoms.T - np.eye(96)) > 0.9) <= 4
-
-
-def test_short_steps_make_better_features_where_atoms_have_few_rows(monkeypatch):
-    pixels, labels = load_digits(return_X_y=True)
-    rows, held_out = pixels[:1200:2] / 16, pixels[1:1200:2] / 16
-
-    def fit():
-        model = SparseCodingLearner(64, split_sign=True, random_state=0)
-        codes = model.fit_transform(rows)
-        losses = -cross_val_score(
-            LogisticRegression(), codes, labels[:1200:2], scoring="neg_log_loss"
-        )
-        return losses.mean(), model.score(held_out)
-
-    loss, score = fit()
-    monkeypatch.setattr(ascent, "_SLOWEST_PACE", 1.0)
-    loss_at_full_pace, score_at_full_pace = fit()
-    assert loss < loss_at_full_pace
-    assert score > score_at_full_pace - 0.2
 
 
 @pytest.mark.parametrize("weighted", [False, True])

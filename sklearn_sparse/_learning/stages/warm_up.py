@@ -17,7 +17,7 @@ from ..._types import Array
 from ...priors import Laplace
 from ...priors._density import Density
 from ..atoms import along_sphere, normalised, row_sizes
-from ..plan import NOISE_SHARE, Plan
+from ..plan import Plan
 from ..schedule import affordable_rows
 from ..state import Slope, State
 from ..updates import descent, map_statistics, widths
@@ -27,13 +27,16 @@ from .final import final_stage
 from .map import MapStage
 from .whitening import Whitening
 
-_MAX_WINDOW_ROWS = 25_600
+# The lasso's penalty, as a multiple of the data's spread. Mairal et al. (2010) take 1.2, which
+# finds fewer rare atoms. A much lower one makes the codes of long rows dense, and slow to find.
+_PENALTY = 0.7
+_WINDOW_ROWS_PER_ATOM = (50, 200)  # the least and the most
 
 
 @dataclass(frozen=True, eq=False)
 class WarmUp(MapStage):
     name = "warm-up"
-    n_levels = 2
+    n_levels = 2  # the second averages over enough rows to resolve rare atoms
     clip_norm: float = np.inf  # rows of a larger RMS are shrunk to it, so that none can dominate
     whitening: Whitening | None = None
 
@@ -56,24 +59,20 @@ class WarmUp(MapStage):
         return moved, statistics, slope
 
     def _lasso(self, state: State, plan: Plan, atoms: Array) -> StandardForm:
-        moments, scales = state.scaled_moments, state.column_scales
         ratio = state.clipped_rms_ratio * (self.whitening.power_ratio**0.5 if self.whitening else 1)
-        sigma = NOISE_SHARE * moments.spread
-        beta = np.sqrt(2) / moments.code_rms(plan.center, atoms, sigma)
-        density = Density(Laplace(), beta / ratio, plan.positive_code)
+        spread, scales = ratio * state.scaled_moments.spread, state.column_scales
+        density = Density(Laplace(), _PENALTY / spread, plan.positive_code)
         mean, equal = state.moments.means * plan.center, np.ones(len(atoms))
-        return StandardForm(Model(atoms * scales, density, sigma * ratio * scales, mean, equal))
+        return StandardForm(Model(atoms * scales, density, spread * scales, mean, equal))
 
     def _tunes(self, plan: Plan) -> bool:
         """A stream may end at any step, so its beta and sigma cannot wait for the warm-up."""
         return plan.learns_hyperparameters and plan.streaming and not plan.has_spike
 
     def window_rows(self, state: State, plan: Plan) -> float:
-        rows = 400 * len(state.atoms)
-        # With few rows for each atom, a longer warm-up makes the codes better features.
-        if widths.row_supply(state) >= 1:
-            rows = min(rows, _MAX_WINDOW_ROWS)
-        return max(affordable_rows(8000, state), rows)
+        """One pass over the data, within limits: more rows can hold rarer atoms."""
+        least, most = (count * len(state.atoms) for count in _WINDOW_ROWS_PER_ATOM)
+        return max(affordable_rows(most, state), least, min(state.moments.n_rows, most))
 
     def suits(self, plan: Plan) -> bool:
         return plan.fit_dict

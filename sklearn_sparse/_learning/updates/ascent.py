@@ -17,7 +17,6 @@ from . import widths
 from .covariance import Covariance
 
 _RARE = 0.65  # an atom whose first width is below this moves slowly
-_SLOWEST_PACE = 0.25
 _MOMENTUM = 0.7
 _DECAY = 0.9  # of the average of each atom's squared gradient
 _STEP = 0.15  # radians, at the highest rate
@@ -58,7 +57,7 @@ def update(
         squared_lengths = shares / covariance.variances[:, None]
         is_free = state.widths > 1.02 * widths.floors(state, plan)
         correction[is_free] = (atoms * row_dots(slope, atoms) / squared_lengths)[is_free]
-        step_size *= np.sqrt(squared_lengths) * _mobility(state, shares) * _pace(state, plan)
+        step_size *= np.sqrt(squared_lengths) * _mobility(state, shares)
         # Under heavy tails the gradient is noisier, and the higher rate ends in worse optima.
         step_size *= 2 if state.density(plan).log_concave else 1
     direction -= correction
@@ -89,15 +88,3 @@ def _mobility(state: State, shares: Array) -> Array:
     """
     rarity = np.minimum(state.first_widths / _RARE, 1)[:, None] ** 6
     return np.minimum(shares / np.median(shares), 1) * np.maximum(rarity, shares**4)
-
-
-def _pace(state: State, plan: Plan) -> float:
-    """A factor on the rate of all atoms of free width, which is below 1 where each has few rows.
-
-    The warm-up's atoms then resemble the rows that they serve, which makes their codes good
-    features. Long steps on the likelihood lose that and gain little. A learned sigma means that
-    the density itself is wanted.
-    """
-    if plan.learns_noise:
-        return 1.0
-    return min(max(widths.row_supply(state), _SLOWEST_PACE), 1.0)

@@ -5,8 +5,6 @@ noise. That gains little likelihood and makes poor features, so each width has a
 
 - It is a share of the atom's width in the warm-up. An atom that is forced to be much wider than
   its use would drift to wherever there is variance to spare.
-- It rises towards equal widths when there are few rows for each atom. The likelihood then narrows
-  the atoms that serve only a few rows, and those are the ones that tell rows apart.
 - It falls where codes lie far above the noise, so that sources can differ by any factor.
 """
 
@@ -23,7 +21,6 @@ from ..state import Slope, State
 # Widths are compared at the size that one code in ten exceeds, which every prior has.
 TAIL = 0.1
 _FLOOR = 0.7  # as a share of the atom's first width
-_AMPLE_ROWS = 40  # for each atom
 _FLOOR_IN_SIGMAS = 1.2  # no floor asks for codes of a larger RMS than this
 _FULL_BATCH = 256
 _EVEN = 1.3  # sources count as even if no width exceeds their RMS by this factor
@@ -48,15 +45,9 @@ def are_even(state: State) -> bool:
     return bool(state.widths.max() < _EVEN)
 
 
-def row_supply(state: State) -> float:
-    """The rows for each atom, as a multiple of an ample number. Below 1, atoms have few rows."""
-    return state.moments.n_rows / (_AMPLE_ROWS * len(state.atoms))
-
-
 def floors(state: State, plan: Plan) -> Array:
     highest = _FLOOR_IN_SIGMAS * state.sigma / laplace_equivalent_rms(state.density(plan))
-    lowest = 1 - row_supply(state) ** 2
-    return np.minimum(np.maximum(_FLOOR * np.minimum(state.first_widths, 1), lowest), highest)
+    return np.minimum(_FLOOR * np.minimum(state.first_widths, 1), highest)
 
 
 def set_widths(state: State, plan: Plan, widths: Array) -> State:
