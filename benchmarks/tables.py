@@ -1,4 +1,8 @@
-"""Filling the holes of raw tables, beside scikit-learn's imputers."""
+"""Filling the holes of raw tables, beside scikit-learn's imputers.
+
+Our imputer tunes itself, so each peer also gets the best of several settings, chosen with
+hindsight on the true values.
+"""
 
 import warnings
 
@@ -18,7 +22,7 @@ from sklearn_sparse import SparseCodingImputer
 from .report import cpu_timed, header, row
 
 SHARES = (0.2, 0.5)
-METHODS = ("Ours", "Iterative", "KNN", "Mean")
+FIRST_SEED = 1000  # no constant of the imputer was chosen on these
 
 
 def shipped_tables():
@@ -33,13 +37,24 @@ def shipped_tables():
     }
 
 
-def wide_tables(folder):
-    """One seed each, since IterativeImputer takes minutes."""
+def spectra(folder):
+    """Thinned, and with one seed each, since IterativeImputer takes many minutes on the whole."""
     phoneme, ftir = (np.load(folder / f"{name}.npz") for name in ("phoneme", "fermentation_ftir"))
-    band = (ftir["wavenumber"] >= 950) & (ftir["wavenumber"] <= 1550)
+    band = ftir["X"][:, (ftir["wavenumber"] >= 950) & (ftir["wavenumber"] <= 1550)].astype(float)
     return {
-        "FTIR": (ftir["X"][:, band].astype(float), None, 1),
-        "phoneme": (phoneme["X"] / 1000, phoneme["y"], 1),
+        "phoneme": (phoneme["X"][::4, ::4] / 1000, phoneme["y"][::4], 1),
+        "FTIR": (band[:, ::4], None, 1),
+        "wide FTIR": (band[::10], None, 1),
+    }
+
+
+def peers(seed):
+    """Each peer's settings. The first are its defaults."""
+    return {
+        "Iterative": [IterativeImputer(max_iter=n, random_state=seed) for n in (10, 3, 1)],
+        "KNN": [KNNImputer()]
+        + [KNNImputer(n_neighbors=n, weights="distance") for n in (3, 5, 10, 20)],
+        "Mean": [SimpleImputer()],
     }
 
 
@@ -57,52 +72,55 @@ def accuracy(filled, y, seed):
 
 
 def trial(X, y, share, seed):
-    """Each method's error, accuracy and seconds, and the share inside our 90% intervals."""
+    """For each method, its settings' errors and its defaults' accuracy and seconds.
+
+    Also the percentage of the hidden entries that lie inside our 90% intervals.
+    """
     hidden = np.random.default_rng(seed).random(X.shape) < share
     holed, ours = np.where(hidden, np.nan, X), SparseCodingImputer(random_state=seed)
-    peers = IterativeImputer(random_state=seed), KNNImputer(), SimpleImputer()
-    runs = [cpu_timed(ours.fit_transform, holed)]
-    runs += [cpu_timed(fill_standardised, peer, holed) for peer in peers]
-    seconds, fills = zip(*runs, strict=True)
+    runs = {"Ours": [cpu_timed(ours.fit_transform, holed)]}
+    for name, settings in peers(seed).items():
+        runs[name] = [cpu_timed(fill_standardised, peer, holed) for peer in settings]
 
     deviations = np.broadcast_to(X.std(axis=0), X.shape)
-    scored = hidden & (deviations > 0)
-    errors = [np.sqrt(np.mean(((each - X)[scored] / deviations[scored]) ** 2)) for each in fills]
-    accuracies = [np.nan if y is None else accuracy(each, y, seed) for each in fills]
+    scored, found = hidden & (deviations > 0), {}
+    for name, results in runs.items():
+        seconds, fills = zip(*results, strict=True)
+        misses = (np.array(fills) - X)[:, scored] / deviations[scored]
+        found["errors", name] = np.sqrt(np.mean(misses**2, axis=1))
+        found["accuracy", name] = np.nan if y is None else accuracy(fills[0], y, seed)
+        found["seconds", name] = seconds[0]
     mean, std = ours.learner_.impute(holed, return_std=True)
-    inside = np.abs(mean - X) <= norm.ppf(0.95) * std
-    return errors, accuracies, seconds, 100 * inside[scored].mean()
+    found["inside"] = 100 * np.mean((np.abs(mean - X) <= norm.ppf(0.95) * std)[scored])
+    return found
 
 
 def report(title, tables):
+    methods = ["Ours", *peers(0)]
     for share in SHARES:
         header(
             f"{title}, {share:.0%} missing",
-            "Table",
-            "Seeds",
-            *METHODS,
-            "Ours ÷ Iterative",
+            *("Table", "Ours", "Iterative", "Iterative, best", "KNN", "KNN, best", "Mean"),
             "Inside 90% (%)",
-            f"Accuracy (%): {', '.join(METHODS)}",
+            f"Accuracy (%): {', '.join(methods)}",
             "Time ÷ Iterative's",
         )
         for name, (X, y, n_seeds) in tables.items():
-            trials = [trial(X, y, share, seed) for seed in range(n_seeds)]
-            errors, accuracies, seconds, inside = (
-                np.mean(part, axis=0) for part in zip(*trials, strict=True)
-            )
+            trials = [trial(X, y, share, FIRST_SEED + seed) for seed in range(n_seeds)]
+            found = {key: np.mean([each[key] for each in trials], axis=0) for key in trials[0]}
+            ours, iterative, knn, mean = (found["errors", method] for method in methods)
+            errors = ours[0], iterative[0], iterative.min(), knn[0], knn.min(), mean[0]
+            seconds = found["seconds", "Ours"]
             row(
                 f"{name}, {X.shape[0]} × {X.shape[1]}",
-                n_seeds,
                 *(f"{error:#.3g}" for error in errors),
-                f"{errors[0] / errors[1]:.3f}",
-                f"{inside:.1f}",
-                "" if y is None else ", ".join(f"{each:.1f}" for each in accuracies),
-                f"{seconds[0] / seconds[1]:.2g} ({seconds[0]:.2g} s)",
+                f"{found['inside']:.1f}",
+                "" if y is None else ", ".join(f"{found['accuracy', m]:.1f}" for m in methods),
+                f"{seconds / found['seconds', 'Iterative']:.2g} ({seconds:.2g} s)",
             )
 
 
 def main(folder):
     SparseCodingImputer().fit(datasets.load_iris().data)  # loads the kernels
     report("Shipped tables", shipped_tables())
-    report("Wide tables", wide_tables(folder))
+    report("Spectra", spectra(folder))
