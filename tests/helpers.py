@@ -4,6 +4,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import logsumexp
 
+import sklearn_sparse
 from sklearn_sparse import SparseCodingLearner
 from sklearn_sparse.priors import (
     Cauchy,
@@ -14,6 +15,9 @@ from sklearn_sparse.priors import (
     LogCosh,
     Pareto,
 )
+
+PUBLIC = [getattr(sklearn_sparse, name) for name in sklearn_sparse.__all__]
+ESTIMATOR_CLASSES = [each for each in PUBLIC if hasattr(each, "fit")]
 
 
 def hyperbola(s):

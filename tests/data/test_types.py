@@ -11,8 +11,14 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from sklearn_sparse import PatchFeatures, PatchRestorer, SparseCodingImputer, SparseCodingLearner
-from tests.helpers import fixed, planted, with_holes
+from sklearn_sparse import (
+    ConvolutionalLearner,
+    PatchFeatures,
+    PatchRestorer,
+    SparseCodingImputer,
+    SparseCodingLearner,
+)
+from tests.helpers import ESTIMATOR_CLASSES, fixed, planted, with_holes
 
 X, ATOMS = planted(60, 6, 4, 0.1)
 X = np.round(8 * X) / 8  # which half precision holds exactly
@@ -45,7 +51,7 @@ CASES = [
 @pytest.mark.parametrize(("column", "library"), CASES)
 def test_every_estimator_names_a_column_that_is_not_numbers(column, library):
     table = LIBRARIES[library](pd.DataFrame({"a": [1.0, 2, 3, 5], "odd": COLUMNS[column]}))
-    for estimator in SparseCodingLearner, SparseCodingImputer, PatchFeatures, PatchRestorer:
+    for estimator in ESTIMATOR_CLASSES:
         with pytest.raises(ValueError, match="must hold numbers, but column 'odd'"):
             estimator().fit(table)
 
@@ -78,6 +84,10 @@ def test_half_precision_and_tensors_give_the_results_of_their_values(kind):
         expected, found = (model.fit_transform(x) for x in (holed, low_precision(kind, holed)))
         assert type(found) is np.ndarray
         np.testing.assert_allclose(found, expected, atol=1e-4)
+    restorer = PatchRestorer(learner, patch_shape=(3,), random_state=0).fit(X)
+    waveforms = ConvolutionalLearner(1, dict_init=[[1, -1]], fit_dict=False, beta=1, sigma=0.2)
+    for method in restorer.transform, waveforms.fit(low_precision(kind, X)).baseline:
+        np.testing.assert_allclose(method(low_precision(kind, holed)), method(holed), atol=1e-4)
     codes = low_precision(kind, X[:, :4])
     np.testing.assert_allclose(
         learner.inverse_transform(codes), learner.inverse_transform(X[:, :4]), atol=1e-5

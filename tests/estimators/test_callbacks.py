@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,8 +14,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
-from sklearn_sparse import PatchFeatures, PatchRestorer, SparseCodingImputer, SparseCodingLearner
-from tests.helpers import planted, with_holes
+from sklearn_sparse import (
+    ConvolutionalLearner,
+    PatchFeatures,
+    PatchRestorer,
+    SparseCodingImputer,
+    SparseCodingLearner,
+)
+from tests.helpers import ESTIMATOR_CLASSES, planted, with_holes
 
 callback = pytest.importorskip("sklearn.callback")
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:fit stopped at max_iter")
@@ -137,9 +144,10 @@ def test_callbacks_reach_the_learner_of_patches(wrapper):
     assert recorder.events[-2:] == [f"end {wrapper.__name__} fit", "teardown"]
 
 
-def loss(model, X, y):
-    """The manual's recipe."""
-    return getattr(model, "learner_", model).loss_curve_[-1]
+def manuals_recipe():
+    page = (Path(__file__).parents[2] / "docs/data.md").read_text(encoding="utf-8")
+    exec(re.search(r"^def loss\(.*?(?=```)", page, re.DOTALL | re.MULTILINE)[0], names := {})
+    return names["loss"]
 
 
 ESTIMATORS = {
@@ -147,17 +155,23 @@ ESTIMATORS = {
     "imputer": SparseCodingImputer(random_state=0),
     "features": PatchFeatures(learner(fit_method="map"), patch_shape=(3,)),
     "restorer": PatchRestorer(learner(fit_method="map", sigma=0.2), patch_shape=(3,)),
+    "waveforms": ConvolutionalLearner(1, dict_init=[[1, -1]], fit_dict=False, max_iter=3),
+}
+# Any other estimator of the package joins them with its defaults.
+ESTIMATORS |= {
+    cls.__name__: cls() for cls in ESTIMATOR_CLASSES if cls not in map(type, ESTIMATORS.values())
 }
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_every_estimator_can_be_monitored_and_is_saved_without_the_monitor(name):
-    monitor = callback.ScoringMonitor(**{SCORING: {"loss": lambda *args: loss(*args)}})
+    loss = manuals_recipe()
+    monitor = callback.ScoringMonitor(**{SCORING: {"loss": loss}})
     model = clone(ESTIMATORS[name]).set_callbacks(monitor).fit(X)
     assert loss(model, X, None) in [row["loss"] for row in getattr(monitor.get_logs(), LOG)]
     saved = pickle.dumps(model)
     assert not re.findall(rb"sklearn\.\w+", saved)
-    np.testing.assert_array_equal(pickle.loads(saved).transform(X), model.transform(X))
+    assert not (pickle.loads(saved).transform(X) != model.transform(X)).sum()
 
 
 def test_a_wrapped_learners_callbacks_and_requests_are_saved_without_scikit_learns_objects():
