@@ -121,6 +121,7 @@ def report(title, tables):
 
 
 def main(folder):
+    warnings.filterwarnings("ignore", "fit saw fewer than")  # half of linnerud is ten rows
     SparseCodingImputer().fit(datasets.load_iris().data)  # loads the kernels
     report("Shipped tables", shipped_tables())
     report("Spectra", spectra(folder))
