@@ -9,6 +9,9 @@ from .gibbs import BlockGibbs
 from .interface import Engine, Request
 from .large.lasso import ShortlistLasso
 from .large.pursuit import ShortlistPursuit
+from .large.size import MAX_GRAM_ATOMS
+from .large.spectrum import SharedSpectrum
+from .large.spike_slab import ShortlistSupports
 from .low_rank import LowRankConditional
 from .map.engine import MapSolver
 from .omp import MatchingPursuit
@@ -17,11 +20,17 @@ from .spike_slab.engine import SupportSampler
 
 def choose_engine(problem: Problem, request: Request) -> Engine:
     """The first engine that offers the task and handles the problem."""
+    for large in (ShortlistPursuit, ShortlistSupports, ShortlistLasso, SharedSpectrum):
+        if request.task in large.tasks and large.handles(problem, request):
+            return large(problem, request)
+    if len(problem.atoms) > MAX_GRAM_ATOMS:
+        raise ValueError(
+            f"The {request.task.name.lower()} under prior={problem.density.prior!r} needs "
+            f"n_components of at most {MAX_GRAM_ATOMS:,}, got {len(problem.atoms)}."
+        )
     for engine in (
-        ShortlistPursuit,
         MatchingPursuit,
         SupportSampler,
-        ShortlistLasso,
         MapSolver,
         SharedFactorisation,
         BlockGibbs,

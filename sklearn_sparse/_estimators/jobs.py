@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._data.rows import Output, Run, block_size
 from .._engines.gains.engine import WithGains
 from .._engines.interface import Engine, Request, Task
+from .._engines.large.spectrum import SharedSpectrum
 from .._engines.large.supports import SparseEngine
 from .._model.model import Model
 from .._model.standard import StandardForm
@@ -38,6 +39,8 @@ class _Job:
         return partial(self.run, form, engine), self.block_rows(engine)
 
     def block_rows(self, engine: Engine) -> int:
+        if isinstance(engine, SharedSpectrum):
+            return engine.block_rows
         return min(block_size(max(self.model.atoms.shape)), max(_BLOCK_WORK // engine.row_cost, 4))
 
     def run(self, form: StandardForm, engine: Engine, rows: Array) -> tuple[Array, ...]:

@@ -2,6 +2,7 @@
 
 import reprlib
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from .._checks import (
 )
 from .._data.rows import Rows
 from .._engines.interface import Request, Task
+from .._engines.large.size import CROWDED, MAX_GRAM_ATOMS
 from .._learning.moments import Moments
 from .._learning.plan import Plan
 from .._model.model import Model
@@ -35,8 +37,9 @@ PRIORS = {
     "gaussian": priors.Gaussian,
     "spike_and_slab": priors.SpikeAndSlab,
 }
-MAX_ATOMS = 16_384
-MAX_ENTRIES = MAX_ATOMS**2  # atoms × features
+MAX_ATOMS = 2**18
+MAX_ENTRIES = 2**28  # atoms × features
+_LARGE_BATCH = 4096  # rows, on which a step then spends far longer than on copying the atoms
 _SMALLEST_SIZE = 1e-150
 _SIGMA_RANGE = 1e30  # how far sigma may lie from the data's spread and from the prior's width
 
@@ -123,11 +126,27 @@ def check_fixed_atoms_remain(plan: Plan, origins: Array) -> None:
 def _check_size(n_atoms: int, n_features: int) -> None:
     n_entries = max(n_atoms, 16) * n_features  # kernels pad the atoms to whole registers
     if n_atoms > MAX_ATOMS or n_entries > MAX_ENTRIES:
-        needed = 8 * (5 * n_atoms**2 + 16 * n_entries)
         raise ValueError(
             f"n_components must be at most {MAX_ATOMS:,}, and atoms × features at most "
-            f"{MAX_ENTRIES:,}. {n_atoms} atoms of {n_features} features would need about "
-            f"{needed / 1e9:,.0f} GB of memory. Use fewer atoms, or reduce the features first."
+            f"{MAX_ENTRIES:,}, which take about 25 GB of memory. Got {n_atoms} atoms of "
+            f"{n_features} features. Use fewer atoms, or reduce the features first."
+        )
+
+
+def _check_many_atoms(plan: Plan) -> None:
+    """Refuse what would need a Gram matrix that is too large."""
+    if plan.n_atoms <= MAX_GRAM_ATOMS:
+        return
+    if not plan.is_large:
+        raise ValueError(
+            f"n_components above {MAX_GRAM_ATOMS:,} needs prior='laplace' or 'spike_and_slab', and "
+            f"at least {CROWDED} atoms for each feature. Got prior={plan.prior!r} and "
+            f"{plan.n_atoms} atoms of {plan.n_features} features."
+        )
+    if plan.has_spike and plan.code_request.task is Task.POSTERIOR:
+        raise ValueError(
+            f"transform_method='mean' under prior='spike_and_slab' needs n_components of at most "
+            f"{MAX_GRAM_ATOMS:,}. Set transform_method='map'."
         )
 
 
@@ -242,6 +261,7 @@ def make_plan(estimator: Any, data: Rows, streaming: bool) -> Plan:
     is_positive = estimator.positive_code or estimator.positive_dict
     plan = Plan(
         n_atoms=int(n_atoms),
+        n_features=data.n_features,
         prior=prior,
         beta=estimator.beta if isinstance(estimator.beta, str) else float(estimator.beta),
         sigma=sigma,
@@ -262,6 +282,9 @@ def make_plan(estimator: Any, data: Rows, streaming: bool) -> Plan:
         streaming=streaming,
     )
     _check_combinations(plan)
+    _check_many_atoms(plan)
+    if plan.is_large and plan.fit_dict:
+        return replace(plan, batch_size=max(plan.batch_size, _LARGE_BATCH))
     return plan
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .._engines.interface import Request
+from .._engines.large.size import is_crowded
 from .._types import Array
 from ..priors import Prior, SpikeAndSlab
 
@@ -18,6 +19,7 @@ class Plan:
     """The estimator's parameters, checked."""
 
     n_atoms: int
+    n_features: int
     prior: Prior
     beta: float | str
     sigma: float | str | Array
@@ -49,6 +51,12 @@ class Plan:
     @property
     def has_spike(self) -> bool:
         return isinstance(self.prior, SpikeAndSlab)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the stages in `large` do the learning."""
+        is_served = self.has_spike or self.prior.degree == 1
+        return is_served and is_crowded(self.n_atoms, self.n_features)
 
     @property
     def noise_rule(self) -> str:

@@ -7,6 +7,7 @@ is drawn, and a batch gets more or fewer steps as it is heavier or lighter than 
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -28,7 +29,7 @@ def stream(
     state: State | None, plan: Plan, data: Rows, weights: Array | None, seed: int
 ) -> Iterator[tuple[State, Array]]:
     """Yield the state and the latest rows after each piece of `data`."""
-    for block, block_weights in _weighted_blocks(data, weights):
+    for block, block_weights in _joined(_weighted_blocks(data, weights), plan.batch_size):
         start = 0
         while start < len(block):
             backlog = Backlog() if state is None else state.backlog
@@ -48,6 +49,16 @@ def _weighted_blocks(data: Rows, weights: Array | None) -> Iterator[tuple[Array,
         else:
             own, weights = np.split(weights, [len(block)])
             yield block[own > 0], own[own > 0]
+
+
+def _joined(blocks: Iterator[tuple[Array, Array]], count: int) -> Iterator[tuple[Array, Array]]:
+    """Runs of `count` rows or more, since each piece short of a batch costs a copy of the atoms."""
+    held: list[tuple[Array, Array]] = []
+    for block in chain(blocks, [None]):
+        held += [block] if block else []
+        if held and (block is None or sum(len(weights) for _, weights in held) >= count):
+            yield np.vstack([rows for rows, _ in held]), np.concatenate([each for _, each in held])
+            held = []
 
 
 def _absorb(state: State | None, plan: Plan, backlog: Backlog, seed: int) -> State:

@@ -9,6 +9,7 @@ from .._data.prefetch import Prefetched
 from .._data.rows import Rows, block_size
 from .._engines.choose import choose_engine
 from .._engines.interface import Engine
+from .._engines.large.supports import SparseEngine
 from .._model.standard import StandardForm
 from .._parallel import add_up, map_blocks
 from .._types import Array
@@ -42,8 +43,10 @@ def measure(state: State, plan: Plan, data: Rows) -> Usage:
         index, weights = data.draw(_MAX_ROWS, state.rng(Purpose.REPORT)), np.ones(_MAX_ROWS)
     if data.is_remote:
         data = Prefetched(data, [index])
-    of_rows = partial(_of_rows, form, choose_engine(form.problem, plan.code_request))
-    size = block_size(max(state.atoms.shape))
+    engine = choose_engine(form.problem, plan.code_request)
+    of_rows, size = partial(_of_rows, form, engine), block_size(max(state.atoms.shape))
+    if isinstance(engine, SparseEngine):
+        of_rows, size = partial(_of_sparse_rows, form, engine), engine.block_rows
     return add_up(
         map_blocks(
             lambda block: of_rows(
@@ -54,6 +57,20 @@ def measure(state: State, plan: Plan, data: Rows) -> Usage:
             plan.n_jobs,
         )
     )
+
+
+def _of_sparse_rows(form: StandardForm, engine: SparseEngine, rows: Array, weights: Array) -> Usage:
+    rows, atoms = form.standard_rows(rows), form.problem.atoms
+    (codes, residuals, _), noise_variance = engine.sparse_codes(rows), np.square(form.model.sigma)
+    targets = np.nan_to_num(rows + residuals) * noise_variance
+    explained, energies = np.zeros((2, len(atoms)))
+    for i, weight in enumerate(weights):
+        own = slice(*codes.indptr[i : i + 2])
+        used, parts = codes.indices[own], codes.data[own, None] * atoms[codes.indices[own]]
+        explained[used] += weight * (parts @ targets[i])
+        energies[used] += weight * np.einsum("ij,ij->i", parts, parts)
+    power = weights @ np.nansum(rows**2 * noise_variance, axis=1)
+    return Usage(len(rows), weights.sum(), power, explained, energies)
 
 
 def _of_rows(form: StandardForm, engine: Engine, rows: Array, weights: Array) -> Usage:

@@ -5,6 +5,9 @@ The strings in this module are the format, and must not change. The Python names
 
 from typing import Any
 
+from .._learning.large.lasso import LassoStage
+from .._learning.large.record import Record
+from .._learning.large.spike_slab import SupportStage, SupportWarmUp
 from .._learning.moments import Moments
 from .._learning.stages.em import EmStage
 from .._learning.stages.map import MapStage
@@ -102,6 +105,22 @@ _LAYOUT: dict[type, tuple[str, dict[str, str]]] = {
             "code_products": "code_products",
             "gradient": "gradient",
             "activations": "activations",
+        },
+    ),
+    LassoStage: ("lasso", {"clip_norm": "clip_norm", "record": "record", "loss": "loss"}),
+    SupportWarmUp: (
+        "support warm-up",
+        {"clip_norm": "clip_norm", "record": "record", "loss": "loss"},
+    ),
+    SupportStage: ("support", {"record": "record", "n_steps": "n_steps", "is_lean": "is_lean"}),
+    Record: (
+        "record",
+        {
+            "n_rows": "n_rows",
+            "uses": "uses",
+            "energies": "energies",
+            "worths": "worths",
+            "inertia": "inertia",
         },
     ),
     Tally: ("tally", {"n_rows": "n_rows", "worths": "worths"}),

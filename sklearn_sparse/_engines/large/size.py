@@ -1,8 +1,19 @@
 """Which dictionaries count as large."""
 
 MAX_SMALL_ATOMS = 2048  # their Gram matrix takes 32 MB
+MAX_GRAM_ATOMS = 16_384  # for the methods that need one, which then takes 2 GB
+CROWDED = 4  # atoms for each feature
 
 
 def is_large(n_atoms: int, n_features: int) -> bool:
     """Whether an array of atoms × atoms would be big, and bigger than the atoms themselves."""
     return n_atoms > max(MAX_SMALL_ATOMS, n_features)
+
+
+def is_crowded(n_atoms: int, n_features: int) -> bool:
+    """Whether a large dictionary has many atoms for each feature.
+
+    Its likelihood then has cheap approximations. With fewer, a Gram matrix is still in proportion
+    to the atoms.
+    """
+    return n_atoms > MAX_SMALL_ATOMS and n_atoms >= CROWDED * n_features

@@ -1,5 +1,6 @@
 """Which stage a fit ends in."""
 
+from ..large import choose as large
 from ..plan import Plan
 from ..state import Stage
 from .em import EmStage
@@ -10,6 +11,8 @@ _SETTLING_STEPS = 10  # the atoms wait this long for learned widths to find thei
 
 
 def final_stage(plan: Plan) -> Stage:
+    if plan.is_large:
+        return large.final_stage(plan)
     if plan.has_spike:
         return EmStage()
     if plan.fit_dict and not plan.marginal:

@@ -12,12 +12,15 @@ from ..plan import Plan
 from ..updates.widths import TAIL
 
 _FIRST_LOG_ODDS = 3.0  # against an atom being active
+_FIRST_SHARE = 1 / 16  # active atoms for each feature, in a large dictionary
 
 
 def first_density(plan: Plan, code_size: float) -> Density:
     """Set whatever is to be learned so that the prior is as wide as Laplace codes of this RMS."""
     if plan.has_spike:
-        beta = _FIRST_LOG_ODDS if plan.beta == "learn" else float(plan.beta)
+        odds = np.log(plan.n_atoms / (_FIRST_SHARE * plan.n_features))
+        beta = float(odds) if plan.is_large else _FIRST_LOG_ODDS
+        beta = beta if plan.beta == "learn" else float(plan.beta)
         rate = max(expit(-beta), 1e-3)
         prior = with_scale(plan.prior, code_size / rate**0.5) if plan.learns_scale else plan.prior
         return SpikeSlabDensity(prior, beta)

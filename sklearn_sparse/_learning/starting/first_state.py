@@ -9,6 +9,7 @@ from .. import fixed_atoms
 from ..atoms import normalised, row_sizes, unit_atoms
 from ..gains.prior import first_prior
 from ..gains.sizes import levelled, log_gains
+from ..large import choose as large
 from ..moments import Moments
 from ..near_pairs import near_pairs
 from ..plan import NOISE_FLOOR, NOISE_SHARE, Plan
@@ -59,6 +60,8 @@ def first_state(plan: Plan, moments: Moments, sample: Array, seed: int) -> State
         gains=gains,
     )
     state = fixed_atoms.restored(state, plan)
+    if plan.is_large:
+        return state.enter(large.first_stage(plan, clip_norm, any_drawn))
     sample /= np.maximum(sizes / clip_norm, 1)[:, None]
     # A lasso whose penalty is given, or starts as the warm-up's, is its own warm-up. Given atoms
     # have had one.

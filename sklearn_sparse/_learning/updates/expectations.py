@@ -70,7 +70,11 @@ def update_atoms(state: State, plan: Plan, memory: Expectations) -> tuple[State,
 
 def update_prior(state: State, plan: Plan, memory: Expectations, n_rows: float) -> State:
     """`n_rows` is how many rows the averages stand for."""
-    counts, energies = memory.activations, memory.code_products.diagonal()
+    return refit_prior(state, plan, memory.activations, memory.code_products.diagonal(), n_rows)
+
+
+def refit_prior(state: State, plan: Plan, counts: Array, energies: Array, n_rows: float) -> State:
+    """From how often each atom is active, and the mean square of its code."""
     extra = _PRIOR_ACTIVATIONS / n_rows
     mean_rate = (counts.mean() + extra / len(counts)) / (1 + 2 * extra / len(counts))
     if plan.beta == "learn":

@@ -40,14 +40,19 @@ class Tally(NamedTuple):
         return self.n_rows >= rows_for_verdict(len(self.worths))
 
 
-def find(state: State, plan: Plan, tally: Tally, activations: Array) -> Array:
-    """The surplus atoms, least useful first. Fixed atoms stay, and always one atom.
+def price(state: State) -> float:
+    """What an atom must earn, in nats per row.
 
-    An atom must earn most of the price that the Bayesian information criterion puts on its
-    entries. The full price would cost rare atoms, whose measured worth is noisy.
+    That is most of the price that the Bayesian information criterion puts on its entries. The full
+    price would cost rare atoms, whose measured worth is noisy.
     """
-    n_rows, atoms, is_fixed = max(state.moments.n_rows, 2), state.atoms, state.is_fixed(plan)
-    price = _PRICE * state.atoms.shape[1] * np.log(n_rows) / (2 * n_rows)
+    n_rows = max(state.moments.n_rows, 2)
+    return float(_PRICE * state.atoms.shape[1] * np.log(n_rows) / (2 * n_rows))
+
+
+def find(state: State, plan: Plan, tally: Tally, activations: Array) -> Array:
+    """The surplus atoms, least useful first. Fixed atoms stay, and always one atom."""
+    atoms, is_fixed, least = state.atoms, state.is_fixed(plan), price(state)
     worths = tally.worths / tally.n_rows
     losses = worths / np.maximum(activations, 1e-12)  # nats for each row that uses the atom
     is_twin = np.zeros(len(atoms), bool)
@@ -55,6 +60,6 @@ def find(state: State, plan: Plan, tally: Tally, activations: Array) -> Array:
     is_twin &= losses < _TWIN_LOSS
     surplus: list[int] = []
     for j in np.lexsort((worths, ~is_twin, is_fixed))[: -max(is_fixed.sum(), 1)]:
-        if is_twin[j] or (worths[j] < price and np.all(abs(atoms[surplus] @ atoms[j]) <= _RELATED)):
+        if is_twin[j] or (worths[j] < least and np.all(abs(atoms[surplus] @ atoms[j]) <= _RELATED)):
             surplus.append(j)
     return np.array(surplus, int)

@@ -1,0 +1,170 @@
+"""The likelihood of a crowded Laplace model, by expectation propagation with one site variance.
+
+Full EP gives each code a Gaussian site ``N(μ_j, v_j)``, and factorises ``C = I + Bᵀ diag(v) B``
+in every sweep of every row. With many atoms to a feature a row says little about any one code, so
+the ``v_j`` hardly differ. Here they are equal within a row. The eigenvectors of ``BᵀB`` then
+factorise every ``C``, and a sweep takes three matrix products:
+
+    α = C⁻¹ (x − μ B)     g_j = b_j · α     q_j = b_jᵀ C⁻¹ b_j
+
+Code `j` has the cavity ``N(μ_j + g_j / q_j, 1 / q_j − v)``. Each ``μ_j`` is set so that its mean
+agrees with the tilted one, and ``v`` so that the variances agree in sum. The estimate is
+stationary in the sites, so its error is of second order in what is left of their differences.
+
+Reference: Opper and Winther (2005), "Expectation consistent approximate inference".
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._model.standard import Problem
+from ..._types import Array
+from ..interface import Engine, Gradient, Likelihood, Posterior, Request, Task
+from ..tilted import site_prior, tilt_cavities
+from .size import is_crowded
+
+_BLOCK_ENTRIES = 2**17
+_MAX_SWEEPS = 300
+# The squared distance of the means from the tilted ones, in variances: about twice the nats left.
+_TOLERANCES = {Task.LIKELIHOOD: 1e-3, Task.POSTERIOR: 1e-6, Task.GRADIENT: 3e-2}
+_STEP_RANGE = (0.02, 3.0)
+_FIRST_STEP = 0.5
+
+
+class _Spectrum(NamedTuple):
+    """Of ``BᵀB``, over the features that some rows observe."""
+
+    atoms: Array
+    values: Array
+    axes: Array  # as columns
+    energies: Array  # each atom's square along each axis
+
+    @classmethod
+    def of(cls, atoms: Array) -> "_Spectrum":
+        values, axes = np.linalg.eigh(atoms.T @ atoms)
+        energies = atoms @ axes
+        return cls(atoms, np.maximum(values, 0), axes, np.square(energies, out=energies))
+
+
+class _Sweep(NamedTuple):
+    """For each row."""
+
+    log_density: Array
+    # By atom.
+    means: Array
+    variances: Array
+    pulls: Array  # g
+    spreads: Array  # the cavities' variances
+    # By feature or axis.
+    residuals: Array  # α
+    inverses: Array  # the eigenvalues of C⁻¹
+
+
+class SharedSpectrum(Engine):
+    tasks = frozenset({Task.LIKELIHOOD, Task.POSTERIOR})
+
+    def __init__(self, problem: Problem, request: Request) -> None:
+        super().__init__(problem, request)
+        self.prior = site_prior(problem.density)
+        self.tolerance = _TOLERANCES[Task.GRADIENT if request.rough else request.task]
+
+    @classmethod
+    def handles(cls, problem: Problem, request: Request) -> bool:
+        return is_crowded(*problem.atoms.shape) and problem.density.is_laplace
+
+    @cached_property
+    def whole(self) -> _Spectrum:
+        return _Spectrum.of(self.problem.atoms)
+
+    @property
+    def block_rows(self) -> int:
+        """How many rows to give it at once."""
+        return max(_BLOCK_ENTRIES // len(self.problem.atoms), 16)
+
+    def likelihood(self, rows: Array) -> Likelihood:
+        values, converged = np.zeros(len(rows)), np.zeros(len(rows), bool)
+        for index, _, _, sweep, has_converged in self._infer(rows):
+            values[index], converged[index] = sweep.log_density, has_converged
+        return Likelihood(values, converged)
+
+    def posterior(self, rows: Array) -> Posterior:
+        means, variances = np.zeros((2, len(rows), len(self.problem.atoms)))
+        converged = np.zeros(len(rows), bool)
+        for index, _, _, sweep, has_converged in self._infer(rows):
+            means[index], variances[index] = sweep.means, sweep.variances
+            converged[index] = has_converged
+        return Posterior(means, np.sqrt(variances), converged)
+
+    def scale_gradient(self, rows: Array) -> Gradient:
+        """In the widths and the noise. That in the atoms is left empty."""
+        n_atoms, n_features = self.problem.atoms.shape
+        by_atom, by_feature = np.zeros((2, n_atoms)), np.zeros((2, n_features))
+        for _, seen, spectrum, sweep, _ in self._infer(rows):
+            by_atom[0] += np.sum(sweep.means * sweep.pulls, axis=0)
+            by_atom[1] += np.sum(sweep.variances / sweep.spreads, axis=0)
+            by_feature[0, seen] += np.sum(sweep.residuals**2, axis=0)
+            by_feature[1, seen] += spectrum.axes**2 @ sweep.inverses.sum(axis=0)
+        return Gradient(len(rows), np.zeros(0), *by_atom, *by_feature, 0.0)
+
+    def _infer(self, rows: Array) -> Iterator[tuple[Array, Array, _Spectrum, _Sweep, Array]]:
+        """Rows as they finish: their indices, features, spectrum, last sweep and convergence."""
+        patterns, numbers = np.unique(~np.isnan(rows), axis=0, return_inverse=True)
+        for number, seen in enumerate(patterns):
+            spectrum = self.whole if seen.all() else _Spectrum.of(self.problem.atoms[:, seen])
+            index = np.flatnonzero(numbers == number)
+            for done, sweep, converged in self._iterate(spectrum, rows[np.ix_(index, seen)]):
+                yield index[done], seen, spectrum, sweep, converged
+
+    def _iterate(self, spectrum: _Spectrum, rows: Array) -> Iterator[tuple[Array, _Sweep, Array]]:
+        """Move the sites by steps whose lengths come from the last two (Barzilai and Borwein)."""
+        mean, deviation = self.problem.density.summary
+        index, shape = np.arange(len(rows)), (len(rows), len(spectrum.atoms))
+        centres, variance = np.full(shape, mean), np.full((len(rows), 1), deviation**2)
+        steps, moves = np.full((len(rows), 1), _FIRST_STEP), None
+        for sweeps_left in reversed(range(_MAX_SWEEPS)):
+            sweep = self._sweep(spectrum, rows, centres, variance)
+            gaps = sweep.means - centres - variance * sweep.pulls
+            # The degrees of freedom that the codes take, and that the sites allow them.
+            taken = np.sum(sweep.variances / sweep.spreads, axis=1, keepdims=True)
+            allowed = np.sum(1 - sweep.inverses, axis=1, keepdims=True)
+            ratios = (taken + 1e-12) / (allowed + 1e-12)
+            errors = _dots(gaps, gaps / sweep.variances) + allowed * np.log(ratios) ** 2
+            converged = errors[:, 0] < self.tolerance
+            is_done = converged | (sweeps_left == 0)
+            if is_done.any():
+                yield index[is_done], _Sweep(*(part[is_done] for part in sweep)), converged[is_done]
+            if is_done.all():
+                return
+            before, moves = moves, gaps * (1 + variance / sweep.spreads)
+            if before is not None:
+                change = before - moves
+                steps *= np.abs(_dots(before, change)) / (_dots(change, change) + 1e-300)
+                steps = np.clip(steps, *_STEP_RANGE)
+            centres += steps * moves
+            variance *= np.clip(ratios, 0.5, 2)
+            if is_done.any():
+                index, rows, centres, variance, steps, moves = (
+                    part[~is_done] for part in (index, rows, centres, variance, steps, moves)
+                )
+
+    def _sweep(self, spectrum: _Spectrum, rows: Array, centres: Array, variance: Array) -> _Sweep:
+        inverses = 1 / (1 + variance * spectrum.values)
+        rotated = (rows - centres @ spectrum.atoms) @ spectrum.axes
+        residuals = (rotated * inverses) @ spectrum.axes.T
+        pulls = residuals @ spectrum.atoms.T
+        reach = 1 / np.maximum(inverses @ spectrum.energies.T, 1e-100)  # 1 / q
+        offsets, spreads = pulls * reach, np.maximum(reach - variance, 1e-13 * reach)
+        tilted = tilt_cavities(self.prior, centres + offsets, spreads)
+        sites = np.log(tilted.mass * np.sqrt(2 * np.pi * reach)) + tilted.exponent
+        gaussian = np.sum(np.log(inverses / (2 * np.pi)) - rotated**2 * inverses, axis=1)
+        log_density = sites.sum(axis=1) + (_dots(pulls, offsets)[:, 0] + gaussian) / 2
+        return _Sweep(
+            log_density, tilted.mean, tilted.variance, pulls, spreads, residuals, inverses
+        )
+
+
+def _dots(left: Array, right: Array) -> Array:
+    return np.einsum("ij,ij->i", left, right)[:, None]

@@ -1,0 +1,277 @@
+"""Spike and slab without a Gram matrix: each row's most probable support, and those next to it.
+
+An atom among thousands is rarely active, so it needs strong evidence, and few supports matter.
+In each round a row's support and a shortlist for its residual make a small tableau
+
+    [ B Bᵀ + I / v    B x ]
+    [ xᵀ Bᵀ           xᵀx ]
+
+where ``v`` is the slab's variance. Sweeping it on an atom adds that atom to the support or removes
+it, and leaves what each further such move would gain on the diagonal and in the last row. The best
+move is made until none gains, and rounds go on until one makes no move.
+
+References: Goodnight (1979), "A tutorial on the SWEEP operator". Soussen, Idier, Brie and Duan
+(2011), "From Bernoulli-Gaussian deconvolution to sparse signal restoration", for the search.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logit
+
+from ..._kernels.compile import kernel, step
+from ..._model.standard import Problem
+from ..._types import Array
+from ...priors._spike_slab import SpikeSlabDensity
+from ..interface import Likelihood, Request, Task
+from .screen import Screen, Shortlists, inner, subtract
+from .size import MAX_GRAM_ATOMS, is_crowded
+from .supports import SparseCodes, SparseEngine, Supports
+
+_LISTED = 24  # atoms in a round, and one more for every two in the support
+_MAX_ROUNDS, _ROUGH_ROUNDS = 100, 6
+_MAX_SIGNAL = 1e10  # the slab's variance over the noise's, past which rounding spoils the sweeps
+_LEAST_GAIN = 1e-6  # nats, so that rounding cannot make a move and its reverse both gain
+_TOLERANCE = 1e-7  # on a code's optimality, as a share of the largest possible correlation
+_PENDING, _VERIFIED, _IN_DOUBT = range(3)
+
+
+class Doubts(NamedTuple):
+    """What the supports' posteriors hold besides the codes, summed over rows."""
+
+    code_variances: Array  # for each atom
+    worths: Array  # the nats that would be lost without each atom
+    fit_variances: Array  # of ``s B``, for each observed feature
+
+
+class _Prior(NamedTuple):
+    atoms: Array
+    logits: Array
+    variance: float
+
+
+class _Round(NamedTuple):
+    pending: Array
+    lists: Shortlists
+    is_last: bool
+    status: Array
+
+
+class _Work(NamedTuple):
+    # By candidate. The row itself comes after the last one.
+    tableau: Array
+    candidates: Array
+    column: Array
+    # By feature.
+    masked: Array
+
+
+class ShortlistSupports(SparseEngine):
+    """A `rough` request stops after a few rounds, which is near enough for learning."""
+
+    tasks = frozenset({Task.CODES, Task.LIKELIHOOD})
+
+    def __init__(self, problem: Problem, request: Request) -> None:
+        super().__init__(problem, request)
+        atoms, density = np.ascontiguousarray(problem.atoms), problem.density
+        assert isinstance(density, SpikeSlabDensity)
+        self.squared_norms = np.einsum("ij,ij->i", atoms, atoms)
+        self.screen = Screen(atoms, np.sqrt(self.squared_norms))
+        # A slab too wide to compute with is narrowed, and then no result counts as verified.
+        widest = _MAX_SIGNAL / max(self.squared_norms.max(), 1e-100)
+        logits = logit(np.clip(density.rates(len(atoms)), 1e-300, 1 - 1e-16))
+        self.prior = _Prior(atoms, logits, min(density.width**2, widest))
+        self.is_exact = density.width**2 <= widest
+
+    @classmethod
+    def handles(cls, problem: Problem, request: Request) -> bool:
+        """A prior that expects dense codes spreads over many supports, and is better sampled."""
+        (n_atoms, n_features), density = problem.atoms.shape, problem.density
+        if not (isinstance(density, SpikeSlabDensity) and is_crowded(n_atoms, n_features)):
+            return False
+        return bool(density.rates(n_atoms).sum() < n_features / 2 or n_atoms > MAX_GRAM_ATOMS)
+
+    def sparse_codes(self, rows: Array) -> SparseCodes:
+        return self.search(rows)[0]
+
+    def search(self, rows: Array) -> tuple[SparseCodes, Doubts]:
+        n_atoms, n_features = self.problem.atoms.shape
+        found = Supports.empty(rows, min(n_atoms, n_features))
+        doubts = Doubts(np.zeros(n_atoms), np.zeros(n_atoms), np.zeros(n_features))
+        status, pending = np.full(len(rows), _PENDING), np.arange(len(rows))
+        rounds_left = _ROUGH_ROUNDS if self.request.rough else _MAX_ROUNDS
+        while len(pending):
+            rounds_left -= 1
+            observed = None if found.observed[pending].all() else found.observed[pending]
+            lengths = _LISTED + found.sizes[pending] // 2
+            lists = self.screen.shortlists(found.residuals[pending], lengths, True, observed)
+            width = int(np.max(found.sizes[pending] + lists.counts)) + 1
+            work = _Work(
+                np.empty((width, width)),
+                np.empty(width, np.intp),
+                np.empty(width),
+                np.empty(n_features),
+            )
+            _search_rows(
+                self.prior, found, _Round(pending, lists, not rounds_left, status), work, doubts
+            )
+            pending = np.flatnonzero(status == _PENDING)
+        verified = (status == _VERIFIED) & self.is_exact
+        return SparseCodes(found.as_matrix(n_atoms), found.residuals, verified), doubts
+
+    def likelihood(self, rows: Array) -> Likelihood:
+        codes, _, verified = self.sparse_codes(rows)
+        supports = np.split(codes.indices, codes.indptr[1:-1])
+        return Likelihood(np.array(list(map(self._log_density, rows, supports))), verified)
+
+    def _log_density(self, row: Array, support: Array) -> float:
+        """The support's own term, with every atom free to enter, leave or be swapped by itself."""
+        atoms, logits, variance = self.prior
+        seen, squared_norms = ~np.isnan(row), self.squared_norms
+        if not seen.all():
+            atoms, row = atoms[:, seen], row[seen]
+            squared_norms = np.einsum("ij,ij->i", atoms, atoms)
+        overlaps = atoms[support] @ atoms.T
+        precision = overlaps[:, support] + np.eye(len(support)) / variance
+        covariance = np.linalg.inv(precision)
+        codes = np.linalg.solve(precision, atoms[support] @ row)
+        residual = row - codes @ atoms[support]
+        misfit = residual @ residual + codes @ codes / variance + len(row) * math.log(2 * math.pi)
+        own = logits[support].sum() - (misfit + np.linalg.slogdet(variance * precision)[1]) / 2
+
+        def log_odds(pulls: Array, pivots: Array, logits: Array) -> Array:
+            return logits + (pulls**2 / pivots - np.log(variance * pivots)) / 2
+
+        shares, spreads = covariance @ overlaps, covariance.diagonal()
+        pivots = (
+            np.maximum(squared_norms - np.einsum("aj,aj->j", overlaps, shares), 0) + 1 / variance
+        )
+        pulls, outside = atoms @ residual, logits.copy()
+        outside[support] = -np.inf
+        entering = log_odds(pulls, pivots, outside)
+        # For each member, the odds of the other atoms once it has left.
+        instead = log_odds(
+            pulls + shares * (codes / spreads)[:, None],
+            pivots + shares**2 / spreads[:, None],
+            outside,
+        )
+        losses = log_odds(codes / spreads, 1 / spreads, logits[support])[:, None]
+        # A swap that the search missed can gain much. The cap only keeps its odds finite.
+        swaps = np.exp(np.minimum(instead - losses, 600)) - np.exp(
+            np.minimum(entering - losses, 600)
+        )
+        leaving = np.logaddexp(np.log1p(np.maximum(swaps, 0).sum(axis=1)), -losses[:, 0])
+        neighbours = np.logaddexp(0, entering).sum() + leaving.sum()
+        return float(own + neighbours - np.logaddexp(0, logits).sum())
+
+
+@kernel
+def _search_rows(prior: _Prior, found: Supports, this: _Round, work: _Work, doubts: Doubts) -> None:
+    for place, i in enumerate(this.pending):
+        size = count = found.sizes[i]
+        for a in range(size):
+            work.candidates[a] = found.members[i, a]
+        for j in this.lists.atoms[place][: this.lists.counts[place]]:
+            is_new = True
+            for a in range(size):
+                is_new &= found.members[i, a] != j
+            work.candidates[count] = j
+            count += is_new
+        _fill_tableau(prior, found.rows[i], found.observed[i], work, count)
+        for a in range(size):
+            _sweep(work, a, count)
+
+        n_moves = 0
+        while n_moves < 4 * count:
+            best, most = -1, _LEAST_GAIN
+            for k in range(count):
+                has_room = size < found.members.shape[1] or work.tableau[k, k] < 0
+                if has_room and (gain := _gain(prior, work, k, count)) > most:
+                    best, most = k, gain
+            if best < 0:
+                break
+            size += 1 if work.tableau[best, best] > 0 else -1
+            _sweep(work, best, count)
+            n_moves += 1
+
+        is_optimal = _put_away(prior, found, i, work, count)
+        if n_moves == 0 or this.is_last:
+            is_optimal &= n_moves == 0 and size < found.members.shape[1]
+            this.status[i] = _VERIFIED if is_optimal else _IN_DOUBT
+            _add_doubts(prior, found.observed[i], work, count, doubts)
+
+
+@step
+def _fill_tableau(prior: _Prior, row: Array, observed: Array, work: _Work, count: int) -> None:
+    for k in range(count):
+        for f in range(len(row)):
+            work.masked[f] = prior.atoms[work.candidates[k], f] * observed[f]
+        for other in range(k + 1):
+            overlap = inner(work.masked, prior.atoms[work.candidates[other]])
+            work.tableau[k, other] = work.tableau[other, k] = overlap
+        work.tableau[k, k] += 1 / prior.variance
+        work.tableau[k, count] = work.tableau[count, k] = inner(work.masked, row)
+    work.tableau[count, count] = inner(row, row)
+
+
+@step
+def _sweep(work: _Work, k: int, count: int) -> None:
+    """Let a candidate enter or leave. The members' block holds minus their codes' covariance."""
+    pivot = work.tableau[k, k]
+    for a in range(count + 1):
+        work.column[a] = work.tableau[k, a]
+    for a in range(count + 1):
+        subtract(work.tableau[a][: count + 1], work.column[a] / pivot, work.column)
+    for a in range(count + 1):
+        work.tableau[k, a] = work.tableau[a, k] = work.column[a] / abs(pivot)
+    work.tableau[k, k] = -1 / pivot
+
+
+@step
+def _gain(prior: _Prior, work: _Work, k: int, count: int) -> float:
+    """The nats that a sweep on this candidate would add to the support's log probability."""
+    pivot, odds = work.tableau[k, k], prior.logits[work.candidates[k]]
+    fit = work.tableau[count, k] ** 2 / pivot
+    if pivot > 0:
+        return (fit - math.log(prior.variance * pivot)) / 2 + odds
+    return (fit + math.log(prior.variance / -pivot)) / 2 - odds
+
+
+@step
+def _put_away(prior: _Prior, found: Supports, i: int, work: _Work, count: int) -> bool:
+    """Note the support, and check its values against the atoms themselves."""
+    row, residual, size = found.rows[i], found.residuals[i], 0
+    for f in range(len(row)):
+        residual[f] = row[f]
+    for k in range(count):
+        if work.tableau[k, k] < 0 and size < found.members.shape[1]:
+            found.members[i, size] = work.candidates[k]
+            found.values[i, size] = work.tableau[count, k]
+            subtract(residual, work.tableau[count, k], prior.atoms[work.candidates[k]])
+            size += 1
+    for f in range(len(row)):
+        residual[f] *= found.observed[i, f]
+    found.sizes[i], allowed, is_met = size, _TOLERANCE**2 * inner(row, row), True
+    for a in range(size):
+        atom = prior.atoms[found.members[i, a]]
+        error = inner(residual, atom) - found.values[i, a] / prior.variance
+        is_met &= error**2 <= allowed * inner(atom, atom)
+    return is_met
+
+
+@step
+def _add_doubts(prior: _Prior, observed: Array, work: _Work, count: int, doubts: Doubts) -> None:
+    for k in range(count):
+        if not work.tableau[k, k] < 0:
+            continue
+        j = work.candidates[k]
+        doubts.code_variances[j] -= work.tableau[k, k]
+        doubts.worths[j] -= _gain(prior, work, k, count)
+        for f in range(len(observed)):
+            work.masked[f] = 0
+        for other in range(count):
+            if work.tableau[other, other] < 0:
+                subtract(work.masked, work.tableau[k, other], prior.atoms[work.candidates[other]])
+        for f in range(len(observed)):
+            doubts.fit_variances[f] += work.masked[f] * prior.atoms[j, f] * observed[f]

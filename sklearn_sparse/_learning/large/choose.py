@@ -1,0 +1,16 @@
+"""Which stage a large fit begins in, and which it ends in."""
+
+from ..plan import Plan
+from ..state import Stage
+from .lasso import LassoStage
+from .spike_slab import SupportStage, SupportWarmUp
+
+
+def first_stage(plan: Plan, clip_norm: float, any_drawn: bool) -> Stage:
+    if not plan.has_spike:
+        return LassoStage(clip_norm)
+    return SupportWarmUp(clip_norm) if any_drawn else SupportStage()
+
+
+def final_stage(plan: Plan) -> Stage:
+    return SupportStage() if plan.has_spike else LassoStage()
