@@ -23,13 +23,17 @@ from scipy.special import logit
 from ..._kernels.compile import kernel, step
 from ..._model.standard import Problem
 from ..._types import Array
+from ...priors import Laplace
+from ...priors._density import Density
 from ...priors._spike_slab import SpikeSlabDensity
 from ..interface import Likelihood, Request, Task
-from .screen import Screen, Shortlists, inner, subtract
+from .lasso import ShortlistLasso
+from .screen import Shortlists, inner, subtract
 from .size import MAX_GRAM_ATOMS, is_crowded
 from .supports import SparseCodes, SparseEngine, Supports
 
 _LISTED = 24  # atoms in a round, and one more for every two in the support
+_START_SIGMAS = 2.5  # the first support's penalty is the row's RMS, and at least this
 _MAX_ROUNDS, _ROUGH_ROUNDS = 100, 6
 _MAX_SIGNAL = 1e10  # the slab's variance over the noise's, past which rounding spoils the sweeps
 _LEAST_GAIN = 1e-6  # nats, so that rounding cannot make a move and its reverse both gain
@@ -54,7 +58,9 @@ class _Prior(NamedTuple):
 class _Round(NamedTuple):
     pending: Array
     lists: Shortlists
+    is_first: bool  # its shortlists are for the lasso's residuals
     is_last: bool
+    max_size: float
     status: Array
 
 
@@ -77,7 +83,9 @@ class ShortlistSupports(SparseEngine):
         atoms, density = np.ascontiguousarray(problem.atoms), problem.density
         assert isinstance(density, SpikeSlabDensity)
         self.squared_norms = np.einsum("ij,ij->i", atoms, atoms)
-        self.screen = Screen(atoms, np.sqrt(self.squared_norms))
+        units = atoms / np.sqrt(np.where(self.squared_norms > 0, self.squared_norms, 1))[:, None]
+        lasso = Problem(units, Density(Laplace(), 1.0))
+        self.lasso = ShortlistLasso(lasso, Request(Task.CODES, rough=True))
         # A slab too wide to compute with is narrowed, and then no result counts as verified.
         widest = _MAX_SIGNAL / max(self.squared_norms.max(), 1e-100)
         logits = logit(np.clip(density.rates(len(atoms)), 1e-300, 1 - 1e-16))
@@ -95,17 +103,19 @@ class ShortlistSupports(SparseEngine):
     def sparse_codes(self, rows: Array) -> SparseCodes:
         return self.search(rows)[0]
 
-    def search(self, rows: Array) -> tuple[SparseCodes, Doubts]:
+    def search(self, rows: Array, max_size: float = np.inf) -> tuple[SparseCodes, Doubts]:
+        """Supports of more than `max_size` atoms are left out of the worths."""
         n_atoms, n_features = self.problem.atoms.shape
-        found = Supports.empty(rows, min(n_atoms, n_features))
+        found = self._start(rows)
         doubts = Doubts(np.zeros(n_atoms), np.zeros(n_atoms), np.zeros(n_features))
         status, pending = np.full(len(rows), _PENDING), np.arange(len(rows))
-        rounds_left = _ROUGH_ROUNDS if self.request.rough else _MAX_ROUNDS
-        while len(pending):
-            rounds_left -= 1
+        n_rounds = _ROUGH_ROUNDS if self.request.rough else _MAX_ROUNDS
+        for turn in range(n_rounds):
+            if not len(pending):
+                break
             observed = None if found.observed[pending].all() else found.observed[pending]
             lengths = _LISTED + found.sizes[pending] // 2
-            lists = self.screen.shortlists(found.residuals[pending], lengths, True, observed)
+            lists = self.lasso.screen.shortlists(found.residuals[pending], lengths, True, observed)
             width = int(np.max(found.sizes[pending] + lists.counts)) + 1
             work = _Work(
                 np.empty((width, width)),
@@ -114,11 +124,27 @@ class ShortlistSupports(SparseEngine):
                 np.empty(n_features),
             )
             _search_rows(
-                self.prior, found, _Round(pending, lists, not rounds_left, status), work, doubts
+                self.prior,
+                found,
+                _Round(pending, lists, turn == 0, turn == n_rounds - 1, max_size, status),
+                work,
+                doubts,
             )
             pending = np.flatnonzero(status == _PENDING)
         verified = (status == _VERIFIED) & self.is_exact
         return SparseCodes(found.as_matrix(n_atoms), found.residuals, verified), doubts
+
+    def _start(self, rows: Array) -> Supports:
+        """From a lasso's support. Greedy moves from none lose their way in rows of many atoms."""
+        found = Supports.empty(rows, min(self.problem.atoms.shape))
+        lengths = np.linalg.norm(found.rows, axis=1, keepdims=True)
+        penalties = np.maximum(lengths / rows.shape[1] ** 0.5, _START_SIGMAS)
+        codes, residuals, _ = self.lasso.sparse_codes(rows / penalties)
+        found.sizes[:] = np.minimum(np.diff(codes.indptr), found.members.shape[1])
+        for i, first in enumerate(codes.indptr[:-1]):
+            found.members[i, : found.sizes[i]] = codes.indices[first : first + found.sizes[i]]
+        found.residuals[:] = residuals * penalties
+        return found
 
     def likelihood(self, rows: Array) -> Likelihood:
         codes, _, verified = self.sparse_codes(rows)
@@ -187,7 +213,8 @@ def _search_rows(prior: _Prior, found: Supports, this: _Round, work: _Work, doub
             best, most = -1, _LEAST_GAIN
             for k in range(count):
                 has_room = size < found.members.shape[1] or work.tableau[k, k] < 0
-                if has_room and (gain := _gain(prior, work, k, count)) > most:
+                gain = _gain(prior, work, k, count)
+                if has_room and gain > most:
                     best, most = k, gain
             if best < 0:
                 break
@@ -196,10 +223,10 @@ def _search_rows(prior: _Prior, found: Supports, this: _Round, work: _Work, doub
             n_moves += 1
 
         is_optimal = _put_away(prior, found, i, work, count)
-        if n_moves == 0 or this.is_last:
+        if (n_moves == 0 and not this.is_first) or this.is_last:
             is_optimal &= n_moves == 0 and size < found.members.shape[1]
             this.status[i] = _VERIFIED if is_optimal else _IN_DOUBT
-            _add_doubts(prior, found.observed[i], work, count, doubts)
+            _add_doubts(prior, found.observed[i], work, count, size <= this.max_size, doubts)
 
 
 @step
@@ -261,13 +288,15 @@ def _put_away(prior: _Prior, found: Supports, i: int, work: _Work, count: int) -
 
 
 @step
-def _add_doubts(prior: _Prior, observed: Array, work: _Work, count: int, doubts: Doubts) -> None:
+def _add_doubts(
+    prior: _Prior, observed: Array, work: _Work, count: int, with_worths: bool, doubts: Doubts
+) -> None:
     for k in range(count):
         if not work.tableau[k, k] < 0:
             continue
         j = work.candidates[k]
         doubts.code_variances[j] -= work.tableau[k, k]
-        doubts.worths[j] -= _gain(prior, work, k, count)
+        doubts.worths[j] -= _gain(prior, work, k, count) if with_worths else 0.0
         for f in range(len(observed)):
             work.masked[f] = 0
         for other in range(count):

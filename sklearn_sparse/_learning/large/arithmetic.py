@@ -21,6 +21,15 @@ _OVERSHOOT = 1.5  # of the move; the codes will follow the atoms, so the batch's
 _TILE = 256  # atoms whose cosines with all others are held at once
 
 
+class Coding(NamedTuple):
+    """How a batch is to be coded."""
+
+    model: Model
+    size: float  # of the data
+    clip_norm: float = np.inf  # rows of a larger RMS are shrunk to it
+    max_support: float = np.inf  # rows that use more atoms are left out of the worths
+
+
 class Sums(NamedTuple):
     """Over the rows of a batch. Under spike and slab they are posterior expectations."""
 
@@ -52,11 +61,9 @@ class Refit(NamedTuple):
     gradient: Array  # of the watched atoms, before they moved
 
 
-def code(
-    model: Model, data: Rows, index: Array, size: float, clip_norm: float, n_jobs: int | None
-) -> Coded:
-    """Code the rows `index` where they lie. Those of an RMS above `clip_norm` are shrunk to it."""
-    sums = data.reduce(_Coder(model, size, clip_norm, n_jobs), index)
+def code(coding: Coding, data: Rows, index: Array, n_jobs: int | None) -> Coded:
+    """Code the rows `index` where they lie."""
+    sums = data.reduce(_Coder(coding, n_jobs), index)
     return Coded(sums.codes, sums.residuals, add_up(sums.sums))
 
 
@@ -71,8 +78,9 @@ class _Blocks(NamedTuple):
 class _Coder:
     """It travels to a worker without its engine, which is built there."""
 
-    def __init__(self, model: Model, size: float, clip_norm: float, n_jobs: int | None) -> None:
-        self.model, self.size, self.clip_norm, self.n_jobs = model, size, clip_norm, n_jobs
+    def __init__(self, coding: Coding, n_jobs: int | None) -> None:
+        self.model, self.size, self.clip_norm, self.max_support = coding
+        self.n_jobs = n_jobs
 
     @cached_property
     def prepared(self) -> tuple[StandardForm, ShortlistLasso | ShortlistSupports]:
@@ -92,7 +100,7 @@ class _Coder:
         rows = form.standard_rows(rows)
         rows /= np.maximum(row_sizes(rows) * form.unit / self.clip_norm, 1)[:, None]
         if isinstance(engine, ShortlistSupports):
-            (codes, residuals, _), doubts = engine.search(rows)
+            (codes, residuals, _), doubts = engine.search(rows, self.max_support)
         else:
             codes, residuals, _ = engine.sparse_codes(rows)
             doubts = Doubts(np.zeros(n_atoms), np.zeros(n_atoms), np.zeros(n_features))

@@ -29,7 +29,7 @@ from ..plan import Plan
 from ..state import Purpose, Slope, Stage, State
 from ..updates import hyperparameters, widths
 from . import arithmetic
-from .arithmetic import Coded
+from .arithmetic import Coded, Coding
 from .record import Record, data_size, is_due, move_atoms
 
 # In units of the data's RMS, which is also that of a row's correlation with a random atom. A
@@ -77,7 +77,8 @@ class LassoStage(Stage):
             model, clip_norm = state.model(plan), np.inf
         else:
             model, clip_norm = _search_model(state, plan), self.clip_norm
-        batch = arithmetic.code(model, data, index, data_size(state, plan), clip_norm, plan.n_jobs)
+        coding = Coding(model, data_size(state, plan), clip_norm)
+        batch = arithmetic.code(coding, data, index, plan.n_jobs)
         sums, record = batch.sums, self.record or Record.blank(len(state.atoms))
         record = record.after(sums, schedule.rate(level), state.step)
         # Nats are counted as if the noise were as large as the residuals.

@@ -17,11 +17,13 @@ from ..plan import Plan
 from ..state import Progress, Slope, Stage, State
 from ..updates import expectations, noise, surplus
 from . import arithmetic
+from .arithmetic import Coding, Sums
 from .lasso import LassoStage
 from .record import Record, data_size, is_due, move_atoms
 
 _WINDOW_ROWS_PER_ATOM = 20
 _ROWS_PER_VERDICT = 10  # for each atom
+_DEVIATIONS = 3  # of a Poisson count
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +50,14 @@ class SupportStage(Stage):
 
     def step(self, state: State, plan: Plan, data: Rows, level: int) -> tuple[State, list[Slope]]:
         index, rate = batches.draw(state, plan, data), schedule.rate(level)
-        size = data_size(state, plan)
-        batch = arithmetic.code(state.model(plan), data, index, size, np.inf, plan.n_jobs)
-        sums, record = batch.sums, self.record or Record.blank(len(state.atoms))
-        record = record.after(sums, rate, self.n_steps)
+        record = self.record or Record.blank(len(state.atoms))
+        # A row that the model cannot explain takes in any atoms to fill it up. Each seems needed,
+        # though another would do as well. So only supports of a usual size testify to worths.
+        usual = record.per_row(record.uses).sum() if self.record else np.inf
+        max_support = usual + _DEVIATIONS * (usual + 1) ** 0.5
+        coding = Coding(state.model(plan), data_size(state, plan), max_support=max_support)
+        batch = arithmetic.code(coding, data, index, plan.n_jobs)
+        sums, record = batch.sums, record.after(batch.sums, rate, self.n_steps)
         slopes = _prior_slopes(state, plan, sums)
         if plan.fit_dict:
             state, record, slope = move_atoms(state, plan, record, batch, state.sigma**2)
@@ -85,7 +91,7 @@ def _prunes(plan: Plan) -> bool:
     return plan.prune and not plan.streaming
 
 
-def _prior_slopes(state: State, plan: Plan, sums: arithmetic.Sums) -> list[Slope]:
+def _prior_slopes(state: State, plan: Plan, sums: Sums) -> list[Slope]:
     """In the log of the slabs' common scale, and in the log noise."""
     slabs = state.prior.scale * state.widths
     stretch = np.sum(sums.energies / slabs**2 - sums.uses) / sums.n_rows

@@ -1,0 +1,124 @@
+"""The likelihood of large dictionaries, against enumeration, full EP and finite differences."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+
+from sklearn_sparse._engines.ep.engine import ExpectationPropagation
+from sklearn_sparse._engines.interface import Request, Task
+from sklearn_sparse._engines.large.spectrum import SharedSpectrum
+from sklearn_sparse._engines.large.spike_slab import ShortlistSupports
+from sklearn_sparse._model.standard import Problem
+from sklearn_sparse.priors import Laplace, SpikeAndSlab
+from sklearn_sparse.priors._density import Density
+from sklearn_sparse.priors._spike_slab import SpikeSlabDensity
+from tests.helpers import fixed, planted, with_holes
+
+RATES, SLAB = np.geomspace(0.003, 0.05, 10), 12.0
+
+
+def spike_problem(holes):
+    rows, atoms = planted(25, 20, 10, 1 / SLAB, density=0.2)
+    atoms[1] = atoms[0] + 0.02 * atoms[1]  # twins, which take each other's place
+    atoms *= np.linspace(1, 1.5, 10)[:, None]
+    density = SpikeSlabDensity(SpikeAndSlab(SLAB), 0.0, activity=RATES)
+    return Problem(atoms, density), with_holes(SLAB * rows, holes)
+
+
+def log_joints(atoms, row, supports):
+    atoms, row = atoms[:, ~np.isnan(row)], row[~np.isnan(row)]
+    covariances = np.eye(len(row)) + SLAB**2 * (atoms.T * supports[:, None]) @ atoms
+    misfits = np.linalg.inv(covariances) @ row @ row + np.linalg.slogdet(2 * np.pi * covariances)[1]
+    return np.log(np.where(supports, RATES, 1 - RATES)).sum(axis=1) - misfits / 2
+
+
+@pytest.mark.parametrize("holes", [0, 0.3])
+def test_the_spike_and_slab_score_is_near_the_sum_over_all_supports(holes):
+    problem, rows = spike_problem(holes)
+    supports = np.array(list(product([False, True], repeat=10)))
+    exact = [logsumexp(log_joints(problem.atoms, row, supports)) for row in rows]
+    found = ShortlistSupports(problem, Request(Task.LIKELIHOOD)).likelihood(rows)
+    assert found.converged.all()
+    np.testing.assert_allclose(found.log_density, exact, atol=0.03)
+
+
+@pytest.mark.parametrize("holes", [0, 0.3])
+def test_a_support_is_better_than_its_neighbours_and_has_the_right_posterior(holes):
+    problem, rows = spike_problem(holes)
+    (codes, _, verified), doubts = ShortlistSupports(problem, Request(Task.CODES)).search(rows)
+    assert verified.all()
+    variances, worths, fit_variances = np.zeros(10), np.zeros(10), np.zeros(20)
+    for row, code in zip(rows, codes.toarray(), strict=True):
+        on = code != 0
+        values = log_joints(problem.atoms, row, np.vstack([on, on ^ np.eye(10, dtype=bool)]))
+        assert values.argmax() == 0
+        atoms = problem.atoms[on] * ~np.isnan(row)
+        covariance = np.linalg.inv(atoms @ atoms.T + np.eye(len(atoms)) / SLAB**2)
+        np.testing.assert_allclose(code[on], covariance @ atoms @ np.nan_to_num(row))
+        variances[on] += covariance.diagonal()
+        worths[on] += values[0] - values[1:][on]
+        fit_variances += np.sum(atoms * (covariance @ atoms), axis=0)
+    for found, expected in zip(doubts, (variances, worths, fit_variances), strict=True):
+        np.testing.assert_allclose(found, expected)
+
+
+def laplace_problem(positive):
+    rows, atoms = planted(6, 24, 400, 0.1, density=0.01)
+    atoms = atoms * np.linspace(0.5, 1.5, 400)[:, None]
+    return Problem(atoms, Density(Laplace(), 3.0, positive)), 5 * rows
+
+
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("holes", [0, 0.3])
+def test_the_laplace_score_and_posterior_are_near_those_of_full_ep(positive, holes):
+    problem, rows = laplace_problem(positive)
+    rows, request = (
+        np.vstack([with_holes(rows, holes), np.full(24, np.nan)]),
+        Request(Task.POSTERIOR),
+    )
+    ours, full = SharedSpectrum(problem, request), ExpectationPropagation(problem, request)
+    found = ours.likelihood(rows)
+    assert found.converged.all()
+    np.testing.assert_allclose(found.log_density, full.likelihood(rows).log_density, atol=0.03)
+    for part, expected in zip(ours.posterior(rows)[:2], full.posterior(rows)[:2], strict=True):
+        assert np.linalg.norm(part - expected) < 0.02 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("positive", [False, True])
+def test_the_gradient_in_the_scales_matches_finite_differences(positive):
+    problem, rows = laplace_problem(positive)
+    rows, request = with_holes(rows, 0.1), Request(Task.POSTERIOR)
+
+    def total(log_widths, log_sigmas):
+        atoms = problem.atoms * np.exp(log_widths[:, None] - log_sigmas)
+        engine = SharedSpectrum(replace(problem, atoms=atoms), request)
+        values = engine.likelihood(rows / np.exp(log_sigmas)).log_density
+        return np.sum(values - ~np.isnan(rows) @ log_sigmas)
+
+    found = SharedSpectrum(problem, request).scale_gradient(rows)
+    by_atom, by_feature = 0.01 * (np.arange(400) > 250), 0.01 * (np.arange(24) > 10)
+    slopes = (
+        found.width_observed - found.width_expected,
+        found.noise_observed - found.noise_expected,
+    )
+    rise = total(by_atom, 0 * by_feature) - total(-by_atom, 0 * by_feature)
+    assert 2 * slopes[0] @ by_atom == pytest.approx(rise, rel=0.02)
+    rise = total(0 * by_atom, by_feature) - total(0 * by_atom, -by_feature)
+    assert 2 * slopes[1] @ by_feature == pytest.approx(rise, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "prior, beta, loudest", [("laplace", 20.0, 30), (SpikeAndSlab(1.0), 6.0, 2)]
+)
+def test_a_score_does_not_depend_on_the_other_rows(prior, beta, loudest):
+    rows, atoms = planted(40, 32, 2100, 0.1, density=0.001)
+    rows[5] *= loudest
+    rows[6], rows[7], atoms[0] = 0, np.nan, 0
+    model = fixed(atoms, beta, 0.1, prior=prior)
+    scores = model.score_samples(rows)
+    np.testing.assert_allclose(model.score_samples(rows[3:4]), scores[3:4], atol=1e-6)
+    assert np.isfinite(scores).all()
+    assert model.score(rows[7:8]) == pytest.approx(0, abs=0.02)
