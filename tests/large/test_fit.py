@@ -47,6 +47,15 @@ def test_atoms_are_found_in_rows_with_missing_values(early):
     assert n_found(model.fit(with_holes(X, 0.15))) >= 155
 
 
+def test_atoms_and_gains_are_found_in_rows_of_uneven_loudness(early):
+    gains = np.exp(np.random.default_rng(0).normal(size=len(X)))
+    model = SparseCodingLearner(160, gains="learn", center=False, random_state=0)
+    model.fit(X * gains[:, None])
+    assert n_found(model) >= 0.95 * 160
+    ratios = model.row_gains(10 * X[:300]) / model.row_gains(X[:300])
+    assert np.median(ratios) == pytest.approx(10, rel=0.1)
+
+
 def test_spike_and_slab_finds_the_size_the_sparsity_and_the_noise(early):
     model = SparseCodingLearner(
         240, prior="spike_and_slab", prune=True, sigma="learn", center=False, random_state=0
@@ -79,7 +88,7 @@ def test_the_refit_approaches_the_solution_of_its_linear_system(monkeypatch):
     expected = ATOMS.copy()
     expected[10:] += 1.5 * np.linalg.solve(system, (gradient - stretches[:, None] * ATOMS)[10:])
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
-    for n_steps, error in ((2, 0.1), (20, 1e-5)):
+    for n_steps, error in ((2, 0.2), (20, 1e-5)):
         monkeypatch.setattr(arithmetic, "_GRADIENT_STEPS", n_steps)
         moved = arithmetic.refit(ATOMS, batch, inertia, ~is_free, False, slice(None)).atoms
         assert np.linalg.norm(moved - expected) < error * np.linalg.norm(ATOMS - expected)

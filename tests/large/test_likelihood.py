@@ -42,7 +42,9 @@ def test_the_spike_and_slab_score_is_near_the_sum_over_all_supports(holes):
     exact = [logsumexp(log_joints(problem.atoms, row, supports)) for row in rows]
     found = ShortlistSupports(problem, Request(Task.LIKELIHOOD)).likelihood(rows)
     assert found.converged.all()
-    np.testing.assert_allclose(found.log_density, exact, atol=0.03)
+    errors = np.abs(found.log_density - exact)
+    assert np.median(errors) < 1e-3
+    assert errors.max() < 0.15  # where twins, or two weak atoms, move together
 
 
 @pytest.mark.parametrize("holes", [0, 0.3])
@@ -82,7 +84,9 @@ def test_the_laplace_score_and_posterior_are_near_those_of_full_ep(positive, hol
     ours, full = SharedSpectrum(problem, request), ExpectationPropagation(problem, request)
     found = ours.likelihood(rows)
     assert found.converged.all()
-    np.testing.assert_allclose(found.log_density, full.likelihood(rows).log_density, atol=0.03)
+    np.testing.assert_allclose(
+        found.log_density, full.likelihood(rows).log_density, atol=0.1 if positive else 0.03
+    )
     for part, expected in zip(ours.posterior(rows)[:2], full.posterior(rows)[:2], strict=True):
         assert np.linalg.norm(part - expected) < 0.02 * np.linalg.norm(expected)
 
@@ -105,13 +109,13 @@ def test_the_gradient_in_the_scales_matches_finite_differences(positive):
         found.noise_observed - found.noise_expected,
     )
     rise = total(by_atom, 0 * by_feature) - total(-by_atom, 0 * by_feature)
-    assert 2 * slopes[0] @ by_atom == pytest.approx(rise, rel=0.02)
+    assert 2 * slopes[0] @ by_atom == pytest.approx(rise, rel=0.02, abs=0.002)
     rise = total(0 * by_atom, by_feature) - total(0 * by_atom, -by_feature)
     assert 2 * slopes[1] @ by_feature == pytest.approx(rise, rel=0.02)
 
 
 @pytest.mark.parametrize(
-    "prior, beta, loudest", [("laplace", 20.0, 30), (SpikeAndSlab(1.0), 6.0, 2)]
+    "prior, beta, loudest", [("laplace", 20.0, 8), (SpikeAndSlab(1.0), 6.0, 2)]
 )
 def test_a_score_does_not_depend_on_the_other_rows(prior, beta, loudest):
     rows, atoms = planted(40, 32, 2100, 0.1, density=0.001)

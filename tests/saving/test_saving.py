@@ -122,6 +122,7 @@ def test_format_2_covers_every_estimator_and_every_part_of_the_learning_state():
     saved = b"".join(record["model"] for record in FORMAT_2.values())
     estimators = ["SparseCodingLearner", "SparseCodingImputer", "PatchFeatures", "PatchRestorer"]
     added_in_format_3 = {"gain prior"}
+    added_in_format_3 |= {"lasso", "support warm-up", "support", "record"}
     for name in [*estimators, *(kind for kind, _ in learning._LAYOUT.values())]:
         assert (name.encode() in saved) == (name not in added_in_format_3)
 

@@ -14,7 +14,7 @@ from ...priors._spike_slab import SpikeSlabDensity
 from ..choose import choose_engine
 from ..ep.engine import ExpectationPropagation
 from ..interface import Request, Task
-from ..large.size import is_large
+from ..large.size import is_crowded, is_large
 from ..large.supports import SparseEngine
 from ..tilted import tilt_cavities
 
@@ -34,6 +34,24 @@ class SlopesFromCodes:
         else:
             residuals = rows - self.engine.codes(rows).values @ self.problem.atoms
         return np.nansum(rows * residuals, axis=1)
+
+
+class GaussianSlopes:
+    """As if the codes were Gaussian. Many Laplace codes for each feature add up to nearly that."""
+
+    def __init__(self, problem: Problem) -> None:
+        atoms, (mean, deviation) = problem.atoms, problem.density.summary
+        self.mean = mean * atoms.sum(axis=0)
+        self.covariance = np.eye(atoms.shape[1]) + deviation**2 * (atoms.T @ atoms)
+        self.precision = np.linalg.pinv(self.covariance, hermitian=True)
+
+    def slopes(self, rows: Array) -> Array:
+        found = np.einsum("ij,ij->i", rows, (rows - self.mean) @ self.precision)
+        for i in np.flatnonzero(np.isnan(found)).tolist():
+            seen = ~np.isnan(rows[i])
+            own, row = self.covariance[np.ix_(seen, seen)], rows[i, seen]
+            found[i] = row @ np.linalg.solve(own, row - self.mean[seen])
+        return found
 
 
 class SlopesFromEp:
@@ -81,9 +99,13 @@ class SharedSlopes:
         return (inside * residuals) @ self.precisions + np.einsum("ij,ij->i", outside, outside)
 
 
-def choose_slopes(problem: Problem) -> tuple[SharedSlopes | None, SlopesFromCodes | SlopesFromEp]:
+def choose_slopes(
+    problem: Problem,
+) -> tuple[SharedSlopes | None, SlopesFromCodes | GaussianSlopes | SlopesFromEp]:
     """The method for complete rows, if there is a special one, and the method for all others."""
     density = problem.density
+    if density.is_laplace and is_crowded(*problem.atoms.shape):
+        return None, GaussianSlopes(problem)
     if isinstance(density, SpikeSlabDensity) or is_large(*problem.atoms.shape):
         return None, SlopesFromCodes(problem)
     try:

@@ -22,9 +22,10 @@ import numpy as np
 
 from ..._model.standard import Problem
 from ..._types import Array
+from ..ep.engine import ExpectationPropagation
 from ..interface import Engine, Gradient, Likelihood, Posterior, Request, Task
 from ..tilted import site_prior, tilt_cavities
-from .size import is_crowded
+from .size import MAX_GRAM_ATOMS, is_crowded
 
 _BLOCK_ENTRIES = 2**17
 _MAX_SWEEPS = 300
@@ -76,6 +77,10 @@ class SharedSpectrum(Engine):
         return is_crowded(*problem.atoms.shape) and problem.density.is_laplace
 
     @cached_property
+    def full(self) -> ExpectationPropagation:
+        return ExpectationPropagation(self.problem, self.request)
+
+    @cached_property
     def whole(self) -> _Spectrum:
         return _Spectrum.of(self.problem.atoms)
 
@@ -88,6 +93,8 @@ class SharedSpectrum(Engine):
         values, converged = np.zeros(len(rows)), np.zeros(len(rows), bool)
         for index, _, _, sweep, has_converged in self._infer(rows):
             values[index], converged[index] = sweep.log_density, has_converged
+        if (lost := self._lost(converged)).size:
+            values[lost], converged[lost] = self.full.likelihood(rows[lost])
         return Likelihood(values, converged)
 
     def posterior(self, rows: Array) -> Posterior:
@@ -96,7 +103,15 @@ class SharedSpectrum(Engine):
         for index, _, _, sweep, has_converged in self._infer(rows):
             means[index], variances[index] = sweep.means, sweep.variances
             converged[index] = has_converged
-        return Posterior(means, np.sqrt(variances), converged)
+        deviations = np.sqrt(variances)
+        if (lost := self._lost(converged)).size:
+            means[lost], deviations[lost], converged[lost] = self.full.posterior(rows[lost])
+        return Posterior(means, deviations, converged)
+
+    def _lost(self, converged: Array) -> Array:
+        """The rows for full EP, whose last resort needs a Gram matrix."""
+        is_affordable = len(self.problem.atoms) <= MAX_GRAM_ATOMS and not self.request.rough
+        return np.flatnonzero(~converged & is_affordable)
 
     def scale_gradient(self, rows: Array) -> Gradient:
         """In the widths and the noise. That in the atoms is left empty."""

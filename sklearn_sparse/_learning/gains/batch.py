@@ -12,6 +12,7 @@ from ..._model.standard import StandardForm
 from ..._parallel import map_blocks
 from ..._types import Array
 from .. import batches, schedule
+from ..large.spike_slab import SupportWarmUp
 from ..plan import Plan
 from ..stages.warm_up import WarmUp
 from ..state import Purpose, Slope, State
@@ -26,7 +27,8 @@ def step(state: State, plan: Plan, data: Rows, level: int) -> tuple[State, list[
     assert state.gains is not None
     rows, rate = data.take(batches.draw(state, plan, data)), schedule.rate(level)
     gains, own_slopes = state.gains, []
-    if isinstance(state.stage, WarmUp) and not plan.streaming:  # beta and sigma are not fitted yet
+    # In a warm-up, beta and sigma are not fitted yet.
+    if isinstance(state.stage, WarmUp | SupportWarmUp) and not plan.streaming:
         drawn = expected = sizes.log_gains(rows, state.moments, plan)
         is_flat = drawn <= FLOOR
     else:
