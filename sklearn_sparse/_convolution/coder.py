@@ -13,9 +13,10 @@ import numpy as np
 from .._patches.tasks import run_tasks
 from .._types import Array
 from .baseline import REACH
-from .events import bound_terms, find_baseline, find_events, occurrences
+from .events import bound_terms, find_baseline, find_events
 from .lasso import solve_lasso
 from .model import Model
+from .occurrences import occurrences
 from .products import Activations
 from .strips import Piece, Strip, group, read_strip
 
@@ -46,11 +47,12 @@ class Coder:
             lambda strip: solve_lasso(strip, model.atoms, model.penalty, model.positive)
         )
 
-    def events(self) -> tuple[list[Activations], set[int]]:
-        """Each signal's events, and the signals whose tiles disagree."""
+    def events(self, joined: Array) -> tuple[list[Activations], set[int]]:
+        """Each signal's events, and the signals whose tiles disagree. See `joined_lags`."""
 
         def find(strip: Strip) -> tuple[Activations, Array]:
-            return occurrences(strip, self.model, find_events(strip, self.model)), np.zeros(0)
+            found = find_events(strip, self.model)
+            return occurrences(strip, self.model, found, joined), np.zeros(0)
 
         return self._activations(find)
 

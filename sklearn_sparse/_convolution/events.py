@@ -10,13 +10,11 @@ from .._types import Array
 from .baseline import innovations, smooth
 from .lasso import solve_lasso
 from .model import Model
-from .products import Activations, correlate, overlaps
+from .products import Activations, correlate
 from .search import search_events
 from .strips import Strip
 
 _COST_STEP = 9  # between rounds of fitting the baseline: events a third the size come in
-_ALIKE = 0.95  # the cosine between two shifts of an atom, above which they are one occurrence
-_NO_RIDGE = 1e-9
 
 
 def find_baseline(strip: Strip, model: Model) -> Array:
@@ -41,26 +39,6 @@ def find_events(strip: Strip, model: Model) -> Activations:
     """The search starts from the lasso's codes, which tell overlapping events apart well."""
     codes, _ = solve_lasso(strip, model.atoms, model.penalty, model.positive)
     return search_events(strip, model.atoms, model.prices, codes)
-
-
-def occurrences(strip: Strip, model: Model, events: Activations) -> Activations:
-    """One event for each occurrence, with its least-squares amplitude.
-
-    A strong occurrence that starts between two samples takes an event on each side. The larger
-    one stays.
-    """
-    length, keep = model.atoms.shape[1], np.ones(len(events.atom), bool)
-    for atom, products in enumerate(overlaps(model.atoms)):
-        reach = max(np.argmin(np.r_[products[length:, atom], 0] > _ALIKE), 1)
-        own = np.flatnonzero(events.atom == atom)
-        first = np.flatnonzero(np.diff(events.position[own]) <= reach)
-        sizes = np.abs(events.amplitude[own])
-        keep[own[first + (sizes[first + 1] <= sizes[first])]] = False
-    while True:
-        events, _ = fit_amplitudes(strip, model.atoms, events.where(keep), _NO_RIDGE)
-        keep = events.amplitude > 0
-        if keep.all() or not model.positive:
-            return events
 
 
 def fit_amplitudes(

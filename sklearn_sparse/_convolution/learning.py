@@ -47,6 +47,7 @@ class State:
     colour: float  # the noise's variance along the atoms, over its variance in one sample
     events: list[Activations]
     baselines: list[Array]
+    n_positions: float  # at which an event of one atom could have been seen
 
     def by_atom(self, function: Callable[[Array], Array]) -> Array:
         """For each atom, the sum over its events of a function of the amplitude."""
@@ -93,8 +94,8 @@ class Learning:
         signals = self._each(lambda strip, baseline: strip.less(baseline).values, baselines)
         atoms = plan.given_atoms
         if atoms is None:
-            none = np.zeros((0, plan.length, n_channels))
-            atoms = propose_atoms(signals, none, plan.n_atoms, self.rng)
+            known = np.zeros((0, plan.length, n_channels))
+            atoms = propose_atoms(signals, known, plan.n_atoms, self.rng)
         # All of the signal counts as noise at first, so learning starts from the clearest events.
         variances, counts = self._variances(signals)
         loud = math.sqrt(np.quantile(variances[counts > 0], 0.99))
@@ -102,7 +103,8 @@ class Learning:
         sigma = max(noise.noise_level(variances, counts, 0), self.least_sigma)
         beta, spread = math.log(2 * plan.length), sigma * math.sqrt(plan.length)
         model = Model(atoms, plan.sigma or sigma, plan.beta or beta, spread, time, plan.positive)
-        return State(model, 1.0, [Activations.none()] * len(self.strips), baselines)
+        none = [Activations.none()] * len(self.strips)
+        return State(model, 1.0, none, baselines, counts.sum() / n_channels)
 
     def _settle(self, state: State) -> Steps:
         """Events come and go as wholes, so steps may cycle and not shrink. That ends it too."""
@@ -186,7 +188,7 @@ class Learning:
         along_atoms = noise.level_along_atoms(self.strips, residuals, model.atoms)
         colour = max(along_atoms / max(sigma, measured), 1.0) ** 2
         # Noise that is stronger along the atoms would pass for events, unless the odds rise too.
-        n_places = counts.sum() / model.atoms.shape[2] * plan.n_atoms
+        n_places = state.n_positions * plan.n_atoms
         beta = plan.beta or colour * math.log(2 + n_places / (len(amplitudes) + 1))
         spread = math.sqrt((amplitudes @ amplitudes + 2 * beta * sigma**2) / (len(amplitudes) + 1))
         model = model._replace(sigma=sigma, beta=beta, spread=spread)

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from .._types import Array
-from .search import Prices
+from .moves import Prices
 
 
 class Model(NamedTuple):

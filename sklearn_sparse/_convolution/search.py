@@ -2,15 +2,15 @@
 
 It ends when no window gains by adding an event, removing one, or exchanging one for any other,
 with all the window's amplitudes fitted again; nor by exchanging a few close events for a pair,
-which is what untangles two that overlap. The minimum is local.
+which is what untangles two that overlap. The minimum is local. Where events crowd, as on an
+artefact, they can only be removed: the other moves would cost much and tell nothing.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from .._kernels.compile import inline, kernel, step
 from .._types import Array
+from .moves import LEAST_GAIN, Candidates, Prices, untangle
 from .products import Activations
 from .strips import Strip
 from .windows import (
@@ -28,39 +28,20 @@ from .windows import (
     start_coding,
 )
 
-_LEAST_GAIN = 1e-4  # that is worth a change, as a share of an event's cost
-_MOST_SWEEPS = 200
-_MOST_TANGLED = 4  # events that are exchanged for a pair. They lie within half an atom's length.
-_LEADING_SHARE = 0.25  # of their energy, that one of the pair must explain by itself
-
-
-class Prices(NamedTuple):
-    cost: float
-    ridge: float
-    positive: bool
-
-
-class _Candidates(NamedTuple):
-    """Scratch space. The last axes run over the window's places."""
-
-    norms: Array  # the squared norm of the atom's observed part, plus the ridge
-    unexplained: Array  # what is left of that after projecting out the events
-    weights: Array  # of each event in that projection
-    inverse: Array  # of the events' inner products, with the ridge
-    freed: Array  # the correlations with the residual, if some events were taken out
-    zeros: Array
+_MOST_SWEEPS = 50
+_CROWD = 16  # events in one window, and two more for each atom
 
 
 def search_events(strip: Strip, atoms: Array, prices: Prices, start: Activations) -> Activations:
     coding, active = start_coding(strip, atoms, start)
     most, width = len(active.places), active.columns.shape[1] // 2
     shapes = width, width, (most, width), (most, most), width
-    _search(coding, active, _Candidates._make([*map(np.empty, shapes), np.zeros(width)]), prices)
+    _search(coding, active, Candidates._make([*map(np.empty, shapes), np.zeros(width)]), prices)
     return coding.activations()
 
 
 @kernel
-def _search(coding: Coding, active: Active, candidates: _Candidates, prices: Prices) -> None:
+def _search(coding: Coding, active: Active, candidates: Candidates, prices: Prices) -> None:
     for _ in range(_MOST_SWEEPS):
         n_visited = 0
         for window in range(len(coding.pending)):
@@ -73,7 +54,7 @@ def _search(coding: Coding, active: Active, candidates: _Candidates, prices: Pri
 
 @step
 def _search_window(
-    coding: Coding, active: Active, candidates: _Candidates, window: int, prices: Prices
+    coding: Coding, active: Active, candidates: Candidates, window: int, prices: Prices
 ) -> None:
     codes, correlations, span = frame_of(coding, window)
     count = activate_all(coding, active, window)
@@ -81,9 +62,13 @@ def _search_window(
     for _ in range(4 * len(active.places)):
         count = _refit(coding, active, window, count, prices)
         _project(active, candidates, count, span)
-        slot, place, gain = _best_move(codes, correlations, active, candidates, count, prices)
+        is_crowded = count >= min(_CROWD + 2 * len(coding.atoms), len(active.places))
+        if is_crowded:
+            slot, place, gain = _weakest(codes, active, candidates, count, prices), -1, 0.0
+        else:
+            slot, place, gain = _best_move(codes, correlations, active, candidates, count, prices)
         if slot < 0 and place < 0:
-            if not _untangle(coding, active, candidates, window, count, prices):
+            if is_crowded or not untangle(coding, active, candidates, window, count, prices):
                 break
             count = activate_all(coding, active, window)
             mark_neighbours(coding, window)
@@ -136,7 +121,7 @@ def _refit(coding: Coding, active: Active, window: int, count: int, prices: Pric
         if negative < 0:
             for i in range(count):
                 change_code(coding, active, window, i, change[i])
-            if gain > _LEAST_GAIN * prices.cost:
+            if gain > LEAST_GAIN * prices.cost:
                 mark_neighbours(coding, window)
             return count
         change_code(coding, active, window, negative, -codes[places[negative]])
@@ -145,7 +130,7 @@ def _refit(coding: Coding, active: Active, window: int, count: int, prices: Pric
 
 
 @step
-def _project(active: Active, candidates: _Candidates, count: int, span: int) -> None:
+def _project(active: Active, candidates: Candidates, count: int, span: int) -> None:
     unexplained = candidates.unexplained
     for j in range(len(unexplained)):
         unexplained[j] = candidates.norms[j]
@@ -164,19 +149,32 @@ def _project(active: Active, candidates: _Candidates, count: int, span: int) -> 
 
 
 @step
+def _weakest(
+    codes: Array, active: Active, candidates: Candidates, count: int, prices: Prices
+) -> int:
+    """The slot of the event that explains the least, if it is not worth its cost, or else −1."""
+    weakest, least = -1, (1 - LEAST_GAIN) * prices.cost
+    for slot in range(count):
+        loss = codes[active.places[slot]] ** 2 / candidates.inverse[slot, slot] / 2
+        if loss < least:
+            weakest, least = slot, loss
+    return weakest
+
+
+@step
 def _best_move(
     codes: Array,
     correlations: Array,
     active: Active,
-    candidates: _Candidates,
+    candidates: Candidates,
     count: int,
     prices: Prices,
 ) -> tuple[int, int, float]:
     """The slot to empty and the place to fill, of which either may be −1, and the gain."""
     span = len(codes) // 4
     inside, unexplained = correlations[span : 3 * span], candidates.unexplained
-    best_slot, best_place, best = -1, -1, _LEAST_GAIN * prices.cost
-    for slot in range(-1 if count < len(active.places) else 0, count):
+    best_slot, best_place, best = -1, -1, LEAST_GAIN * prices.cost
+    for slot in range(-1, count):
         # Without the slot's event, a candidate's correlation and unexplained norm grow.
         weights, norm, amplitude, loss = candidates.zeros, 0.0, 0.0, prices.cost
         if slot >= 0:
@@ -205,7 +203,7 @@ def _best_move(
 
 @inline
 def _stay_positive(
-    codes: Array, active: Active, candidates: _Candidates, count: int, slot: int, j: int, new: float
+    codes: Array, active: Active, candidates: Candidates, count: int, slot: int, j: int, new: float
 ) -> bool:
     """Whether all amplitudes are positive once candidate `j` has the amplitude `new`."""
     inverse, weights, release = candidates.inverse, candidates.weights, 0.0
@@ -223,79 +221,8 @@ def _is_larger_outside(
     codes: Array, correlations: Array, span: int, gain: float, prices: Prices
 ) -> bool:
     """Whether an event elsewhere in the frame is sure to gain more."""
-    least, n_larger = 2 * (gain + prices.cost) * (1 + prices.ridge) * (1 + _LEAST_GAIN), 0
+    least, n_larger = 2 * (gain + prices.cost) * (1 + prices.ridge) * (1 + LEAST_GAIN), 0
     for j in range(len(codes)):
         size = max(correlations[j], 0.0) if prices.positive else correlations[j]
         n_larger += (size**2 > least) & (codes[j] == 0) & ((j < span) | (j >= 3 * span))
     return n_larger > 0
-
-
-@step
-def _untangle(
-    coding: Coding, active: Active, candidates: _Candidates, window: int, count: int, prices: Prices
-) -> bool:
-    """Exchange a run of close events for a better pair, if there is one. The slots go stale."""
-    codes, correlations, span = frame_of(coding, window)
-    places, freed = active.places, candidates.freed
-    for first in range(count if count + 2 <= len(places) else 0):
-        for last in range(count):
-            low, high, size = places[first], places[last], 0
-            for i in range(count):
-                size += low <= places[i] <= high
-            if not (2 <= size <= _MOST_TANGLED and high - low <= span // 2):
-                continue
-            for j in range(len(freed)):
-                freed[j] = correlations[span + j]
-            for i in range(count):
-                if low <= places[i] <= high:
-                    add_multiple(freed, codes[places[i]], active.columns[i, span : 3 * span])
-            energy = 0.0
-            for i in range(count):
-                if low <= places[i] <= high:  # its correlation equals the ridge's pull
-                    energy += codes[places[i]] * freed[places[i] - span]
-            for i in range(count):
-                if not low <= places[i] <= high:
-                    freed[places[i] - span] = np.nan  # the place is taken
-            least = energy + 2 * prices.cost * (2 - size + _LEAST_GAIN)
-            a, b, at_a, at_b = _best_pair(coding, active, candidates, window, count, prices, least)
-            if a >= 0:
-                for i in range(count):
-                    if low <= places[i] <= high:
-                        change_code(coding, active, window, i, -codes[places[i]])
-                for place, amplitude in ((a, at_a), (b, at_b)):
-                    activate(coding, active, window, count, span + place)
-                    change_code(coding, active, window, count, amplitude)
-                return True
-    return False
-
-
-@step
-def _best_pair(
-    coding: Coding,
-    active: Active,
-    candidates: _Candidates,
-    window: int,
-    spare: int,
-    prices: Prices,
-    least: float,
-) -> tuple[int, int, float, float]:
-    """The two candidates that explain the most energy above `least`, and their amplitudes."""
-    freed, norms = candidates.freed, candidates.norms
-    span, best = len(freed) // 2, (-1, -1, 0.0, 0.0)
-    for a in range(len(freed)):
-        alone = freed[a] / norms[a]
-        if not alone * freed[a] > _LEADING_SHARE * least:
-            continue
-        activate(coding, active, window, spare, span + a)
-        shared, n_better = active.columns[spare, span : 3 * span], 0
-        rest, scale = least - alone * freed[a], 1 / norms[a]
-        for b in range(len(freed)):  # this loop vectorises, and mostly finds nothing
-            left = norms[b] - scale * shared[b] ** 2
-            n_better += (freed[b] - alone * shared[b]) ** 2 > rest * left
-        for b in range(len(freed) if n_better else 0):
-            correlation = freed[b] - alone * shared[b]
-            at_b = correlation / max(norms[b] - scale * shared[b] ** 2, prices.ridge)
-            at_a, energy = alone - scale * shared[b] * at_b, alone * freed[a] + correlation * at_b
-            if energy > least and a != b and (not prices.positive or min(at_a, at_b) > 0):
-                best, least = (a, b, at_a, at_b), energy
-    return best

@@ -43,6 +43,8 @@ def propose_atoms(
     cosines, _ = _match(windows, np.concatenate([candidates, known]))
     # The log-likelihood ratio of a match, if each clip has a noise level of its own.
     gains, known_gains = np.split(-np.log(1.01 - cosines**2), [len(candidates)], axis=1)
+    # Under `positive_code`, an atom that started upside down would take many steps to turn.
+    candidates[np.sum(cosines[:, : len(candidates)] ** 9, axis=0) < 0] *= -1
     covered = known_gains.max(axis=1, initial=0)
     for atom in atoms:
         best = np.maximum(gains, covered[:, None]).sum(axis=0).argmax()

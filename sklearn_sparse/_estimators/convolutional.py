@@ -26,8 +26,9 @@ from .._checks import (
 from .._convolution.coder import Coder
 from .._convolution.learning import Learning, Plan, State
 from .._convolution.model import Model
+from .._convolution.occurrences import joined_lags
 from .._convolution.products import Activations, synthesize
-from .._convolution.sampling import draw_sample
+from .._convolution.sampling import Sample, draw_sample
 from .._convolution.seeds import normalised
 from .._parallel import worker_threads
 from .._types import Array, Seed
@@ -103,6 +104,10 @@ class ConvolutionalLearner(
         half an atom's length and eight.
     level_ : ndarray of shape (n_channels,)
         Where a baseline is expected to start, give or take 1,000 times `sigma_`.
+    joined_lags_ : ndarray of shape (n_components, n_components, 2)
+        `events` takes atom k, ``range(*joined_lags_[j, k])`` samples after atom j, as a part of
+        the same occurrence. At these lags the two atoms lie on top of each other, and `fit` saw
+        them together more than twice as often as by chance.
     n_iter_ : int
         The steps taken.
     converged_ : bool
@@ -186,15 +191,21 @@ class ConvolutionalLearner(
             given = self._given_atoms(signals)
             length = self._length(signals, given)
             rng = np.random.default_rng(draw_seed(self.random_state))
-            strips, level, unit = draw_sample(signals.arrays, length, self.fit_baseline, rng)
-            steps = Learning(strips, self._plan(length, given, unit), rng).steps()
+            sample = draw_sample(signals.arrays, length, self.fit_baseline, rng)
+            if sample.n_outlying:
+                warnings.warn(
+                    f"fit left out {sample.n_outlying} value(s) over ten times as large as the "
+                    "rest. Set them to NaN, or the other methods will find false events there.",
+                    stacklevel=2,
+                )
+            steps = Learning(sample.strips, self._plan(length, given, sample.unit), rng).steps()
             with (
                 fit_task(self, X, y, len(signals.arrays), self.max_iter) as task,
                 tqdm(desc="fit", unit=" steps", disable=not self.verbose) as bar,
             ):
                 for n_iter, state in enumerate(islice(steps, self.max_iter), 1):
                     step = task.begin_part("step")
-                    self._publish(state, signals, given, level, unit)
+                    self._publish(state, signals, given, sample)
                     self.n_iter_, self.converged_ = n_iter, False
                     bar.set_postfix(
                         events=int(state.counts.sum()), sigma=self.sigma_, refresh=False
@@ -209,8 +220,9 @@ class ConvolutionalLearner(
     def events(self, X: Any) -> Array:
         """Find each occurrence of each atom.
 
-        A local search finds the most probable set of events. Their amplitudes are then fitted by
-        least squares, so the penalty does not shrink them.
+        A local search finds the most probable set of events. Where one occurrence takes several,
+        because its shape or its timing lies between two atoms, the largest stays. The amplitudes
+        are then fitted by least squares, so the penalty does not shrink them.
 
         Parameters
         ----------
@@ -225,7 +237,8 @@ class ConvolutionalLearner(
             is negative for an event that began before its signal. ``pandas.DataFrame(events)``
             makes a table of it.
         """
-        return event_table(self._checked(*self._coder(self._read(X)).events()))
+        coder = self._coder(self._read(X))
+        return event_table(self._checked(*coder.events(self.joined_lags_)))
 
     def transform(self, X: Any) -> Any:
         """Code the signals by the convolutional lasso.
@@ -392,16 +405,15 @@ class ConvolutionalLearner(
             n_jobs=self.n_jobs,
         )
 
-    def _publish(
-        self, state: State, signals: Signals, given: Array | None, level: Array, unit: float
-    ) -> None:
-        model = state.model
+    def _publish(self, state: State, signals: Signals, given: Array | None, sample: Sample) -> None:
+        model, unit = state.model, sample.unit
         atoms = model.atoms if self.fit_dict or given is None else given
         self.components_: Array = atoms if signals.has_channels else atoms[:, :, 0]
         self.sigma_ = model.sigma * unit if isinstance(self.sigma, str) else float(self.sigma)
         self.beta_, self.amplitude_scale_ = model.beta, model.spread * unit
-        self.baseline_time_, self.level_ = model.time, level
+        self.baseline_time_, self.level_ = model.time, sample.level
         self.penalty_ = self._model().penalty
+        self.joined_lags_ = joined_lags(model.atoms, state.events, state.n_positions)
 
     def _warn_about(self, state: State) -> None:
         n_unused = np.count_nonzero(state.counts == 0)
