@@ -25,6 +25,12 @@ _MARGIN_LENGTHS = 32  # its margin, beyond the baseline's reach
 _AGREEMENT = 1e-4  # between two tiles' amplitudes, in sigmas
 
 
+def margin_of(model: Model) -> int:
+    """The samples beyond which a signal has no effect on a result, in whole atom lengths."""
+    length = model.atoms.shape[1]
+    return (math.ceil(REACH * (model.time or 0) / length) + _MARGIN_LENGTHS) * length
+
+
 class _Tile(NamedTuple):
     core: Piece
     piece: Piece  # the core and its margins
@@ -69,8 +75,7 @@ class Coder:
 
     def bounds(self) -> Array:
         """A lower bound on each signal's log-likelihood."""
-        n_positions = np.array([len(signal) + self.length - 1 for signal in self.signals])
-        totals = -n_positions * len(self.model.atoms) * math.log1p(math.exp(-self.model.beta))
+        totals = np.zeros(len(self.signals))
 
         def work(strip: Strip, baseline: Array) -> Array:
             events = find_events(strip.less(baseline), self.model)
@@ -124,8 +129,7 @@ class Coder:
         return tile.core.start or 1 - self.length
 
     def _tiles(self) -> Iterator[_Tile]:
-        reach = math.ceil(REACH * (self.model.time or 0) / self.length)
-        margin, size = (reach + _MARGIN_LENGTHS) * self.length, _CORE_LENGTHS * self.length
+        margin, size = margin_of(self.model), _CORE_LENGTHS * self.length
         for item, signal in enumerate(self.signals):
             for start in range(0, len(signal), size):
                 stop = min(start + size, len(signal))

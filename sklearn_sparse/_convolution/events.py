@@ -14,7 +14,7 @@ from .products import Activations, correlate
 from .search import search_events
 from .strips import Strip
 
-_COST_STEP = 9  # between rounds of fitting the baseline: events a third the size come in
+_COST_STEP = 9  # the most between rounds of fitting the baseline: events a third the size come in
 
 
 def find_baseline(strip: Strip, model: Model) -> Array:
@@ -27,9 +27,11 @@ def find_baseline(strip: Strip, model: Model) -> Array:
     if model.time is None:
         return baseline
     prices, events = model.prices, Activations.none()
-    n_early = int(max(math.log(model.spread**2 / 2 / prices.cost, _COST_STEP), 0))
+    # A quick baseline takes more of each event at first, and needs more rounds to give it back.
+    step = min(4 * model.time / model.atoms.shape[1], _COST_STEP)
+    n_early = int(max(math.log(model.spread**2 / 2 / prices.cost, step), 0))
     for power in (*range(n_early, 0, -1), 0, 0):
-        raised = prices._replace(cost=prices.cost * _COST_STEP**power)
+        raised = prices._replace(cost=prices.cost * step**power)
         events = search_events(strip.less(baseline), model.atoms, raised, events)
         baseline = smooth(strip, strip.residual(events, model.atoms), model.time)
     return baseline
@@ -78,12 +80,16 @@ def bound_terms(strip: Strip, baseline: Array, model: Model, events: Activations
 
     The likelihood is a sum over all sets of events, and this is the one term of `events`, with the
     baseline and the amplitudes integrated out. The integral over amplitudes is exact without a
-    baseline, and errs low with one. The cost of a position that has no event is left to the caller.
+    baseline, and errs low with one. Events that would touch no observed value are summed out.
     """
     ridge = model.prices.ridge
     events, pivots = fit_amplitudes(strip.less(baseline), model.atoms, events, ridge)
     squares, logs = innovations(strip, strip.residual(events, model.atoms), model.time)
     normaliser = strip.observed.sum(axis=1) * math.log(2 * math.pi * model.sigma**2)
     terms = -(squares / model.sigma**2 + logs + normaliser) / 2
+    n_atoms, length, _ = model.atoms.shape
+    running = np.r_[0, np.cumsum(strip.observed.any(axis=1))]
+    is_seen = running[length:] > running[:-length]
+    terms[: len(is_seen)] -= is_seen * n_atoms * math.log1p(math.exp(-model.beta))
     costs = model.beta + (events.amplitude / model.spread) ** 2 / 2 + np.log(pivots / ridge**0.5)
     return terms - np.bincount(events.position, costs, len(terms))

@@ -19,7 +19,9 @@ from .search import search_events
 from .seeds import normalised, propose_atoms
 from .strips import Strip
 
-_LEAST_SIGMA = 1e-3  # as a share of the signal's size where it is loud
+# Sigma has a floor, as a share of the signal's size where it is loud. It starts high, and falls
+# only when the atoms have converged. Otherwise small events would cover up the atoms' errors.
+_FIRST_FLOOR, _LAST_FLOOR, _FLOOR_STEP = 0.1, 1e-3, 5
 _SILENCE = 1e-6  # the least such size, in the strips' unit. Below it there is only rounding.
 _STEADY = 0.02  # the relative change of the penalty at which it counts as settled
 _PATIENCE = 10  # steps without a new smallest one, after which they count as cycling
@@ -70,6 +72,7 @@ Steps = Generator[State, None, State]
 class Learning:
     def __init__(self, strips: list[Strip], plan: Plan, rng: np.random.Generator) -> None:
         self.strips, self.plan, self.rng = strips, plan, rng
+        self.is_live = noise.live_blocks(strips, plan.length)
 
     def steps(self) -> Iterator[State]:
         """The best state so far, after each step. It ends when learning has converged."""
@@ -79,8 +82,10 @@ class Learning:
         while True:
             better = self._pruned(state) or self._realigned(state) or self._exchanged(state)
             if better is None:
-                return
-            state = yield from self._settle(better)
+                if state.model.sigma > self.floor or self.floor == self.last_floor:
+                    return
+                self.floor = max(self.floor / _FLOOR_STEP, self.last_floor)
+            state = yield from self._settle(better or state)
 
     def _each(self, function: Callable[..., Any], *lists: list[Any]) -> list[Any]:
         """`function` of each strip and its entry in each list."""
@@ -98,11 +103,13 @@ class Learning:
             atoms = propose_atoms(signals, known, plan.n_atoms, self.rng)
         # All of the signal counts as noise at first, so learning starts from the clearest events.
         variances, counts = self._variances(signals)
+        counts *= self.is_live
         loud = math.sqrt(np.quantile(variances[counts > 0], 0.99))
-        self.least_sigma = _LEAST_SIGMA * max(loud, _SILENCE)
-        sigma = max(noise.noise_level(variances, counts, 0), self.least_sigma)
+        self.last_floor = plan.sigma or _LAST_FLOOR * max(loud, _SILENCE)
+        self.floor = max(_FIRST_FLOOR * loud * plan.fit_atoms, self.last_floor)
+        sigma = max(plan.sigma or noise.noise_level(variances, counts, 0), self.floor)
         beta, spread = math.log(2 * plan.length), sigma * math.sqrt(plan.length)
-        model = Model(atoms, plan.sigma or sigma, plan.beta or beta, spread, time, plan.positive)
+        model = Model(atoms, sigma, plan.beta or beta, spread, time, plan.positive)
         none = [Activations.none()] * len(self.strips)
         return State(model, 1.0, none, baselines, counts.sum() / n_channels)
 
@@ -174,7 +181,7 @@ class Learning:
         if model.time is None:
             return state
         rests = self._each(lambda strip, events: strip.residual(events, model.atoms), state.events)
-        time = noise.baseline_time(self.strips, rests, self.plan.length, model.time)
+        time = noise.baseline_time(self.strips, rests, self.plan.length, model.time, self.floor)
         baselines = self._each(lambda strip, rest: smooth(strip, rest, time), rests)
         return replace(state, model=model._replace(time=time), baselines=baselines)
 
@@ -183,8 +190,8 @@ class Learning:
         plan, model, residuals = self.plan, state.model, self._residuals(state)
         amplitudes = np.concatenate([each.amplitude for each in state.events])
         variances, counts = self._variances(residuals)
-        measured = noise.noise_level(variances, counts, len(amplitudes))
-        sigma = plan.sigma or max(measured, self.least_sigma)
+        measured = noise.noise_level(variances, counts * self.is_live, len(amplitudes))
+        sigma = max(plan.sigma or measured, self.floor)
         along_atoms = noise.level_along_atoms(self.strips, residuals, model.atoms)
         colour = max(along_atoms / max(sigma, measured), 1.0) ** 2
         # Noise that is stronger along the atoms would pass for events, unless the odds rise too.

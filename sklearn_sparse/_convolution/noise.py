@@ -13,7 +13,6 @@ from .strips import Strip
 _LOUD = 2  # a block with more than so many times the noise's variance counts for less
 _GLITCH = 4  # for the noise level, a block's variance is capped at so many times the 90% quantile
 _TIMES = 2.0 ** np.arange(-1, 4)  # the baseline's time scales, in atom lengths
-LONGEST_TIME = _TIMES[-1]
 
 
 def block_variances(strip: Strip, residual: Array, length: int) -> tuple[Array, Array]:
@@ -21,6 +20,18 @@ def block_variances(strip: Strip, residual: Array, length: int) -> tuple[Array, 
     shape = len(residual) // length, -1
     counts, blocks = strip.observed.reshape(shape).sum(axis=1), residual.reshape(shape)
     return np.einsum("ij,ij->i", blocks, blocks) / np.maximum(counts, 1), counts
+
+
+def live_blocks(strips: Sequence[Strip], length: int) -> Array:
+    """Which blocks tell of the noise. Constant ones, such as padding, do not, unless all are."""
+    spans = []
+    for strip in strips:
+        blocks = np.where(strip.observed, strip.values, np.nan).reshape(
+            -1, length, strip.values.shape[1]
+        )
+        spans.append(np.fmax.reduce(blocks, axis=1) - np.fmin.reduce(blocks, axis=1))
+    is_live = np.any(np.concatenate(spans) > 0, axis=1)
+    return is_live | ~is_live.any()
 
 
 def noise_level(variances: Array, counts: Array, n_events: int) -> float:
@@ -60,7 +71,7 @@ def level_along_atoms(strips: Sequence[Strip], residuals: Sequence[Array], atoms
 
 
 def baseline_time(
-    strips: Sequence[Strip], rests: Sequence[Array], length: int, now: float
+    strips: Sequence[Strip], rests: Sequence[Array], length: int, now: float, least_sigma: float
 ) -> float:
     """Of `now` and its neighbours, the time scale that best explains what the events leave."""
     n_observed = sum(strip.observed.sum() for strip in strips)
@@ -68,7 +79,8 @@ def baseline_time(
     def deviance(time: float) -> float:
         terms = (innovations(*pair, time) for pair in zip(strips, rests, strict=True))
         squares, logs = np.sum([(each.sum(), log.sum()) for each, log in terms], axis=0)
-        return float(n_observed * np.log(max(squares, np.finfo(float).tiny)) + logs)
+        variance = max(squares / n_observed, least_sigma**2)
+        return float(n_observed * np.log(variance) + squares / variance + logs)
 
     return float(
         min((time for time in _TIMES * length if now / 2 <= time <= 2 * now), key=deviance)

@@ -19,7 +19,8 @@ from .products import Activations, overlaps
 from .strips import Strip
 
 _ALIKE = 0.95  # the cosine above which two events are one occurrence, however rare they are
-_APART = 0.5  # the overlap of two outlines below which they never are, as in a steady rhythm
+_FAINT = 0.05  # an event so much smaller than one that it overlaps only corrects that one's shape
+_APART = 0.5  # the overlap of two outlines below which a common lag is a rhythm, and not a shape
 _FALSE_ALARMS = 0.01  # the chance that independent events of some two atoms are joined
 _NO_RIDGE = 1e-9
 
@@ -59,9 +60,10 @@ def occurrences(strip: Strip, model: Model, events: Activations, joined: Array) 
     j, k = events.atom[first], events.atom[second]
     cosines = np.abs(overlaps(model.atoms)[j, length - 1 + lags, k])
     is_usual = (joined[j, k, 0] <= lags) & (lags < joined[j, k, 1])
-    is_one = is_usual | (cosines > _ALIKE) | ((j == k) & (lags == 1))
     sizes, keep = np.abs(events.amplitude), np.ones(len(events.atom), bool)
-    keep[np.where(sizes[first] < sizes[second], first, second)[is_one]] = False
+    smaller = np.where(sizes[first] < sizes[second], first, second)
+    is_faint = sizes[smaller] < _FAINT * sizes[first + second - smaller]
+    keep[smaller[is_usual | is_faint | (cosines > _ALIKE) | ((j == k) & (lags == 1))]] = False
     while True:
         events, _ = fit_amplitudes(strip, model.atoms, events.where(keep), _NO_RIDGE)
         keep = events.amplitude > 0

@@ -33,7 +33,7 @@ from .._convolution.seeds import normalised
 from .._parallel import worker_threads
 from .._types import Array, Seed
 from .base import Estimator
-from .callbacks import CallbackSupportMixin, fit_task
+from .callbacks import CallbackSupportMixin, callback_metadata, fit_task
 from .signals import LAYOUT, Signals, event_table, read_rows, read_signals, sparse_rows
 
 _DEFAULT_LENGTH = 32
@@ -169,7 +169,7 @@ class ConvolutionalLearner(
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None) -> ConvolutionalLearner:
+    def fit(self, X: Any, y: Any = None, **params: Any) -> ConvolutionalLearner:
         """Learn the atoms, the noise level, the rate of events and the baseline's time scale.
 
         Parameters
@@ -178,6 +178,9 @@ class ConvolutionalLearner(
             The signals.
         y : None
             Ignored.
+        **params : dict
+            Metadata that callbacks ask for, such as ``X_val`` for a ``ScoringMonitor``. It needs
+            scikit-learn 1.10 or later, with metadata routing enabled.
 
         Returns
         -------
@@ -185,6 +188,7 @@ class ConvolutionalLearner(
             The fitted estimator.
         """
         self._check_parameters()
+        metadata = callback_metadata(self, params)
         with self._restored_on_error(), worker_threads():
             signals = read_signals(self, X)
             self._record_columns(X, signals)
@@ -200,7 +204,7 @@ class ConvolutionalLearner(
                 )
             steps = Learning(sample.strips, self._plan(length, given, sample.unit), rng).steps()
             with (
-                fit_task(self, X, y, len(signals.arrays), self.max_iter) as task,
+                fit_task(self, X, y, len(signals.arrays), self.max_iter, metadata) as task,
                 tqdm(desc="fit", unit=" steps", disable=not self.verbose) as bar,
             ):
                 for n_iter, state in enumerate(islice(steps, self.max_iter), 1):
@@ -358,6 +362,8 @@ class ConvolutionalLearner(
         check_count("max_iter", self.max_iter)
         check_non_negative("tol", self.tol)
         check_n_jobs(self.n_jobs)
+        if not isinstance(self.verbose, bool):
+            check_count("verbose", self.verbose, least=0)
         if not self.fit_dict and self.dict_init is None:
             raise ValueError("fit_dict=False needs the atoms, as dict_init.")
 
@@ -372,9 +378,12 @@ class ConvolutionalLearner(
     def _given_atoms(self, signals: Signals) -> Array | None:
         if self.dict_init is None:
             return None
-        atoms = check_array(self.dict_init, allow_nd=True, dtype=float, input_name="dict_init")
-        shape = self.n_components, self.atom_length or atoms.shape[1], signals.arrays[0].shape[1]
-        if np.atleast_3d(atoms).shape != shape:
+        atoms = check_array(
+            self.dict_init, ensure_2d=False, allow_nd=True, dtype=float, input_name="dict_init"
+        )
+        length = self.atom_length or np.atleast_2d(atoms).shape[1]
+        shape = self.n_components, length, signals.arrays[0].shape[1]
+        if atoms.ndim < 2 or np.atleast_3d(atoms).shape != shape:
             raise ValueError(
                 f"dict_init must have the shape {shape[: 2 + signals.has_channels]}, to match "
                 f"n_components, atom_length and the channels of X, got {atoms.shape}."
