@@ -13,7 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_sparse import PatchFeatures, PatchRestorer, SparseCodingImputer, SparseCodingLearner
-from sklearn_sparse.plot import plot_atoms, plot_loss, plot_prior, plot_search
+from sklearn_sparse.plot import plot_atoms, plot_events, plot_loss, plot_prior, plot_search
+from tests.convolution import helpers as convolution
 from tests.helpers import planted
 
 X = planted(300, 12, 5, 0.3)[0]
@@ -184,3 +185,68 @@ def test_a_model_of_patches_is_drawn_from_its_own_input(wrapper):
     assert plot_atoms(model, n_columns=2).images[0].get_array().shape == (7, 9)
     heights, edges, _ = plot_prior(model, pictures).patches[0].get_data()
     assert heights @ np.diff(edges) == pytest.approx(1)
+
+
+def test_a_wrappers_own_atoms_names_and_losses_come_first(model):
+    wrapper = BaseEstimator()
+    wrapper.fit, wrapper.learner_, wrapper.components_ = print, model, np.array([[1, -2, 4.0]])
+    wrapper.feature_names_in_ = np.array(list("abc"))
+    wrapper.loss_curve_, wrapper.n_iter_ = [3, 2, 1], 25
+    ax = plot_atoms(wrapper)
+    assert texts(ax.get_xticklabels()) == list("abc")
+    assert [bar.get_height() / ax.patches[0].get_height() for bar in ax.patches] == [1, -2, 4]
+    assert plot_loss(wrapper).lines[0].get_xydata().tolist() == [[0, 3], [10, 2], [20, 1]]
+
+
+def test_names_are_drawn_as_text():
+    name, other = "cost_$_per_$", r"$\nonsense$"
+    grid, metrics = {name: [name, other], other: [1, 2]}, {name: lambda *_: 0}
+
+    class Named(Peak):
+        def set_params(self, **params):
+            return self
+
+    search = GridSearchCV(Named(), grid, cv=2, scoring=metrics, refit=name).fit(X)
+    atoms = plot_atoms(np.eye(2), x=[name, other])
+    for ax in atoms, plot_search(search, name), plot_search(search, [name, other]):
+        ax.figure.canvas.draw()  # a formula that cannot be parsed fails here
+        assert texts(ax.get_xticklabels()) == [name, other]
+
+
+@pytest.fixture(scope="module")
+def waveforms():
+    signals = convolution.small(channels=(2,)).X
+    return convolution.learner().fit(signals), signals
+
+
+def test_waveforms_are_drawn_with_a_curve_for_each_channel(waveforms):
+    model, _ = waveforms
+    lines = plot_atoms(make_pipeline(model), x=np.arange(24) / 360).lines
+    curves = np.reshape([line.get_ydata() for line in lines], (2, 2, 24))
+    for curve, atom in zip(curves, model.components_, strict=True):
+        assert np.corrcoef(curve.ravel(), atom.T.ravel())[0, 1] == pytest.approx(1)
+    with pytest.raises(ValueError, match="Waveforms are drawn as curves"):
+        plot_atoms(model, (4, 6))
+    with pytest.raises(ValueError, match="fitted SparseCodingLearner"):
+        plot_loss(model)
+
+
+def test_a_stretch_has_the_events_of_the_whole_signal(waveforms):
+    model, signals = waveforms
+    long = np.tile(signals[1], (12, 1))
+    long[9100:9110] = np.nan
+    ax, events = plot_events(model, [signals[0], long], 9003, 9600, item=1), model.events([long])
+    np.testing.assert_array_equal(ax.lines[0].get_ydata(), long[9003:9600, 0])
+    assert texts(ax.get_legend().get_texts()) == ["atom 0", "atom 1"]
+    for number, dots in enumerate(ax.collections):
+        peak = np.abs(model.components_[number]).max(axis=1).argmax()
+        times = events["position"][events["atom"] == number] + peak
+        assert dots.get_offsets()[:, 0].tolist() == [t for t in times if 9003 <= t < 9600]
+
+
+def test_a_stretch_that_is_not_there_is_refused(model, waveforms):
+    for name, value in ("start", 1500), ("start", -1), ("stop", 0.5), ("item", 4):
+        with pytest.raises(ValueError, match=name):
+            plot_events(*waveforms, **{name: value})
+    with pytest.raises(ValueError, match="fitted ConvolutionalLearner"):
+        plot_events(model, X)

@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_count, check_option
+from .._estimators.convolutional import ConvolutionalLearner
+from .._estimators.learner import SparseCodingLearner
 from .._types import Array
-from ._axes import given_or_new
+from ._axes import AS_TEXT, given_or_new
 from ._finding import Found, find_learner
 
 if TYPE_CHECKING:
@@ -35,7 +37,8 @@ def plot_atoms(
     """Draw the atoms in a grid, row by row, each scaled to its own largest entry.
 
     Under a sigma for each feature, entries are drawn in units of their sigma, so that columns in
-    different units can be compared.
+    different units can be compared. A wrapper with ``components_`` of its own is drawn from those.
+    The waveforms of a `ConvolutionalLearner` are curves, with a colour for each channel.
 
     Parameters
     ----------
@@ -74,10 +77,12 @@ def plot_atoms(
     check_count("n_columns", n_columns, None)
     atoms, found = _read_atoms(model)
     numbers, labels = _arrange(len(atoms), found, order)
-    peaks = np.abs(atoms).max(axis=1, keepdims=True)
+    peaks = np.abs(atoms).max(axis=tuple(range(1, atoms.ndim)), keepdims=True)
     atoms = (atoms / np.where(peaks > 0, peaks, 1))[numbers]
     if shape is not None and x is not None:
         raise ValueError("x is for curves and shape is for tiles: give only one of them.")
+    if atoms.ndim == 3 and (shape is not None or _read_x(x, atoms.shape[1]).dtype.kind == "U"):
+        raise ValueError("Waveforms are drawn as curves: leave shape out, and give x as numbers.")
     if shape is None and x is None and found:
         shape, x = _picture_shape(found), found.feature_names()
         x = x if atoms.shape[1] <= _MAX_NAMES else None
@@ -92,12 +97,15 @@ def _read_atoms(model: Any) -> tuple[Array, Found | None]:
     if hasattr(model, "fit"):
         check_is_fitted(model)
         try:
-            found = find_learner(model)
+            found = find_learner(model, SparseCodingLearner, ConvolutionalLearner)
         except ValueError:
             if not hasattr(model, "components_"):  # as scikit-learn's own decompositions have
                 raise
+    if found and isinstance(found.learner, ConvolutionalLearner):
+        return np.atleast_3d(found.learner.components_).astype(float), None
     if found:
-        return found.learner.components_.astype(float) / found.learner.sigma_, found
+        owner = found.owner_of("components_")
+        return owner.components_.astype(float) / getattr(owner, "sigma_", 1), found
     atoms = np.asarray(getattr(model, "components_", model), dtype=float)
     if atoms.ndim != 2:
         raise ValueError("model must be a fitted model or a 2D array with an atom in each row.")
@@ -186,7 +194,8 @@ def _draw_curves(
             colours = np.where(atom < 0, "C3", "C0")
             ax.bar(places + shifts[column], _HEIGHT * atom, bottom=-row, color=colours)
         else:
-            ax.plot(places + shifts[column], _HEIGHT * atom - row, color="C0", linewidth=1)
+            for channel, curve in enumerate(_HEIGHT * np.atleast_2d(atom.T) - row):
+                ax.plot(places + shifts[column], curve, color=f"C{channel}", linewidth=1)
         if column:
             corner = low + shifts[column] - gap / 20
             ax.text(corner, -row, label, ha="right", va="center", fontsize="x-small")
@@ -199,7 +208,7 @@ def _draw_curves(
     ax.spines[["left", "top", "right"]].set_visible(False)
     if has_names:
         ticks = np.add.outer(shifts, places).ravel()
-        ax.set_xticks(ticks, np.tile(x, n_columns), rotation=90, fontsize="small")
+        ax.set_xticks(ticks, np.tile(x, n_columns), rotation=90, fontsize="small", **AS_TEXT)
     elif n_columns > 1:
         _repeat_ticks(ax, low, high, shifts)
     return ax

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+# For every text that holds a name of the user's, in which "$" or "_" must not start a formula.
+AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def given_or_new(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:

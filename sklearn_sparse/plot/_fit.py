@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._estimators.learner import SparseCodingLearner
 from .._learning.monitor import LOSS_EVERY
 from .._types import Array
-from ._axes import given_or_new
+from ._axes import AS_TEXT, given_or_new
 from ._finding import Found, find_learner
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def plot_prior(model: Any, X: Any, *, bins: int = 61, ax: Axes | None = None) ->
     >>> plot_prior(SparseCodingLearner(random_state=0).fit(X), X).get_yscale()
     'log'
     """
-    found = find_learner(model)
+    found = find_learner(model, SparseCodingLearner)
     learner, density = found.learner, found.learner._model().density
     codes = _signed_codes(found, X) / learner.widths_
     largest = float(np.abs(codes).max()) or density.width
@@ -57,15 +58,17 @@ def plot_prior(model: Any, X: Any, *, bins: int = 61, ax: Axes | None = None) ->
     heights, edges = np.histogram(codes, bins, span, density=True)
     ax.stairs(heights, edges, fill=True, color="0.75", label="codes")
     s = np.linspace(*span, 1001)
-    label = f"{type(learner.prior_).__name__} prior, β = {learner.beta_:.3g}"
-    ax.plot(s, np.exp(density.log_density(s)), label=label)
+    ax.plot(s, np.exp(density.log_density(s)), label="prior")
     ax.set(
         xlabel="code" if np.all(learner.widths_ == 1) else "code ÷ its atom's width",
         ylabel="density",
         yscale="log",
     )
     ax.set_ylim(heights[heights > 0].min() / 3, 10 * heights.max())
-    ax.legend(loc="upper right")
+    # The name goes in afterwards, since a legend leaves out a label that starts with "_".
+    label = f"{type(learner.prior_).__name__} prior, β = {learner.beta_:.3g}"
+    texts = ax.legend(loc="upper right").get_texts()
+    next(text for text in texts if text.get_text() == "prior").set(text=label, **AS_TEXT)
     return ax
 
 
@@ -81,7 +84,7 @@ def _signed_codes(found: Found, X: Any) -> Array:
 
 
 def plot_loss(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw ``loss_curve_`` against the step.
+    """Draw ``loss_curve_`` against the step: a wrapper's own if it has one, or else its learner's.
 
     Parameters
     ----------
@@ -103,10 +106,13 @@ def plot_loss(model: Any, *, ax: Axes | None = None) -> Axes:
     >>> plot_loss(SparseCodingLearner(random_state=0).fit(load_iris().data)).get_xlabel()
     'step'
     """
-    model = find_learner(model).learner
+    found = find_learner(model, SparseCodingLearner)
+    model, label = found.owner_of("loss_curve_"), "training loss"
+    if model is found.learner:
+        name = "cross-entropy" if model.fit_method == "marginal" else "MAP objective"
+        label = f"{name} (nats per row)"
     steps = np.minimum(LOSS_EVERY * np.arange(len(model.loss_curve_)), model.n_iter_)
-    name = "cross-entropy" if model.fit_method == "marginal" else "MAP objective"
     ax = given_or_new(ax)
     ax.plot(steps, model.loss_curve_, marker=".")
-    ax.set(xlabel="step", ylabel=f"{name} (nats per row)")
+    ax.set(xlabel="step", ylabel=label)
     return ax

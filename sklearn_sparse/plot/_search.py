@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._types import Array
-from ._axes import given_or_new
+from ._axes import AS_TEXT, given_or_new
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -95,15 +95,17 @@ def plot_search(
 
     ax, title = given_or_new(ax), f"mean test {metric}"
     chosen = [each._replace(places=each.places[shown]) for each in chosen]
+    ax.set_xlabel(chosen[0].label, **AS_TEXT)
     if len(chosen) == 1:
         _draw_points(ax, chosen[0], means[shown], deviations[shown])
-        ax.set(xlabel=chosen[0].label, ylabel=title)
+        ax.set_ylabel(title, **AS_TEXT)
         return ax
     is_scattered = any(len(each.values) > _MAX_CELLS for each in chosen) and all(
         len(each.values) <= _MAX_CELLS or each.is_numeric for each in chosen
     )
     (_draw_scatter if is_scattered else _draw_cells)(ax, chosen[0], chosen[1], means[shown])
-    ax.set(xlabel=chosen[0].label, ylabel=chosen[1].label, title=title)
+    ax.set_ylabel(chosen[1].label, **AS_TEXT)
+    ax.set_title(title, **AS_TEXT)
     return ax
 
 
@@ -153,7 +155,7 @@ def _positions(ax: Axes, side: str, parameter: _Parameter) -> Array:
     ticks = np.array(parameter.values if parameter.is_numeric else range(len(parameter.values)))
     ax.set(**{f"{side}scale": parameter.scale})
     if len(ticks) <= _MAX_CELLS or not parameter.is_numeric:
-        axis.set_ticks(ticks, parameter.tick_labels)
+        axis.set_ticks(ticks, parameter.tick_labels, **AS_TEXT)
         axis.set_ticks([], minor=True)
     return ticks[parameter.places]
 
@@ -188,4 +190,4 @@ def _draw_cells(ax: Axes, along: _Parameter, up: _Parameter, means: Array) -> No
         ring = {"boxstyle": "round", "fill": False} if mean == means[-1] else None
         ax.text(column, row, f"{mean:.4g}", ha="center", va="center", bbox=ring)
     for axis, parameter in ((ax.xaxis, along), (ax.yaxis, up)):
-        axis.set_ticks(range(len(parameter.values)), parameter.tick_labels)
+        axis.set_ticks(range(len(parameter.values)), parameter.tick_labels, **AS_TEXT)
