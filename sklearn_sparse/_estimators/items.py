@@ -62,15 +62,15 @@ class Items:
         return stacks
 
 
-def read_shape(name: str, value: Any, most_axes: int) -> Shape | None:
+def read_shape(name: str, value: Any, most_axes: int, otherwise: str = "None") -> Shape | None:
     if value is None:
         return None
     sides = tuple(value) if isinstance(value, tuple | list) or np.ndim(value) == 1 else ()
     are_integers = all(isinstance(n, Integral) and not isinstance(n, bool) for n in sides)
     if not (are_integers and 1 <= len(sides) <= most_axes and min(sides) > 0):
         raise ValueError(
-            f"{name} must be None or a tuple of 1 to {most_axes} positive integers, such as "
-            f"(32,) or (8, 8), got {value!r}."
+            f"{name} must be {otherwise} or a tuple of 1 to {most_axes} positive integers, such "
+            f"as (32,) or (8, 8), got {value!r}."
         )
     return tuple(map(int, sides))
 

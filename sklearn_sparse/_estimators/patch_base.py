@@ -11,7 +11,6 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._checks import check_count, draw_seed
 from .._patches import grid
 from .._patches.grid import Shape
 from .._types import Array
@@ -29,7 +28,6 @@ _SAMPLE_ENTRIES = 2**22
 class PatchEstimator(CallbackSupportMixin, TransformerMixin, LearnerWrapper):
     patch_shape: Shape | None
     input_shape: Shape | None
-    stride: int
     patch_shape_: Shape
     n_channels_: int
 
@@ -37,16 +35,16 @@ class PatchEstimator(CallbackSupportMixin, TransformerMixin, LearnerWrapper):
         """A patch for items that are at least `shape` along each spatial axis."""
         raise NotImplementedError
 
-    def _centred_rows(self, patches: Array) -> Array:
+    def _learner_rows(self, X: Any) -> Array:
+        """A sample of the patches of `X` as `learner_` sees them, for plots."""
         raise NotImplementedError
 
     def _check_parameters(self) -> None:
-        """The parameters that act after `fit`, and so can be changed after it."""
-        self._check_shared_parameters()
-        check_count("stride", self.stride)
+        """Called by `transform` too, since some parameters can be changed after `fit`."""
+        raise NotImplementedError
 
-    def _sample(self, X: Any, learner: SparseCodingLearner) -> Array:
-        """Record the geometry of `X`, and draw patches of shape (*patch_shape_, n_channels_)."""
+    def _record_geometry(self, X: Any) -> list[Array]:
+        """Set the patch and the channels from `X`, and return its stacks."""
         self._check_parameters()
         given = read_shape("patch_shape", self.patch_shape, MAX_AXES)
         items = read_items(self, X)
@@ -57,11 +55,14 @@ class PatchEstimator(CallbackSupportMixin, TransformerMixin, LearnerWrapper):
             self.__dict__.pop("n_features_in_", None)
             self.__dict__.pop("feature_names_in_", None)
         self.n_channels_ = stacks[0].shape[-1]
-        smallest = tuple(np.min([stack.shape[1:-1] for stack in stacks], axis=0).tolist())
+        smallest = grid.smallest_shape(stacks)
         self.patch_shape_ = given or self._default_patch_shape(smallest, self.n_channels_)
         self._check_patch_fits(stacks)
+        return stacks
 
-        patches = self._draw(stacks, draw_seed(learner.random_state))
+    def _sample(self, stacks: list[Array], seed: int, units: list[Array] | None = None) -> Array:
+        """Patches to learn from, each of shape (*patch_shape_, n_channels_)."""
+        patches = self._draw(stacks, seed, units)
         missing = np.isnan(patches).reshape(len(patches), -1)
         if missing.all(axis=0).any():
             raise ValueError(
@@ -70,14 +71,11 @@ class PatchEstimator(CallbackSupportMixin, TransformerMixin, LearnerWrapper):
             )
         return patches[~missing.all(axis=1)]
 
-    def _draw(self, stacks: list[Array], seed: int) -> Array:
+    def _draw(self, stacks: list[Array], seed: int, units: list[Array] | None = None) -> Array:
         size = math.prod(self.patch_shape_) * self.n_channels_
         count = min(_SAMPLE_PATCHES, max(_SAMPLE_ENTRIES // size, 256))
-        return grid.sample_patches(stacks, self.patch_shape_, count, np.random.default_rng(seed))
-
-    def _learner_rows(self, X: Any) -> Array:
-        """A sample of the patches of `X` as `learner_` sees them, for plots."""
-        return self._centred_rows(self._draw(self._read(X)[1], seed=0))
+        rng = np.random.default_rng(seed)
+        return grid.sample_patches(stacks, self.patch_shape_, count, rng, units)
 
     def _fit_task(self, X: Any, y: Any) -> AbstractContextManager[FitTask]:
         return fit_task(self, X, y, len(X if isinstance(X, Sized) else np.asarray(X)), max_parts=1)

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
-from .._checks import check_count
+from .._checks import check_count, check_flag, draw_seed
 from .._learning.plan import NOISE_SHARE
-from .._patches import pooling
+from .._patches import channels, grid, pooling
 from .._patches.grid import Shape
 from .._types import Array, Seed
+from . import fit_warnings
+from .items import MAX_AXES, read_shape
 from .learner import SparseCodingLearner
 from .patch_base import PatchEstimator
 
@@ -19,6 +23,7 @@ _SIDES = {1: 16, 2: 6, 3: 4}  # of the default patch, by its number of axes
 _PENALTY = 0.15  # of the lasso under sigma="scale", as a share of a typical patch's length
 _SQUARED_LENGTH = 400  # of a typical row of features. It suits a linear model's default penalty.
 _SCALE_PATCHES = 4096
+_MOST_MISREAD_CHANNELS = 64
 
 
 class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
@@ -29,7 +34,8 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
 
     Each patch, less its mean, is coded. The codes' sizes are averaged over a grid of overlapping
     cells, and the features are the square roots, at a scale that suits a linear classifier. NaN
-    means that an entry was not observed.
+    means that an entry was not observed. Related channels, such as a picture's colours, are coded
+    together. Unrelated ones get atoms of their own, and count equally whatever their units.
 
     Parameters
     ----------
@@ -43,10 +49,14 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
         axis of up to 4 entries as channels.
     input_shape : tuple of int, default=None
         The shape of one item, if ``X`` holds them as flat rows.
-    stride : int, default=1
-        The step between the patches that `transform` codes, up to the patch's side.
-    pool : int, default=3
+    stride : int or tuple of int, default=1
+        The step between the patches that `transform` codes, up to the patch's side. A tuple has
+        one for each spatial axis.
+    pool : int or tuple of int, default=3
         The cells along each spatial axis. 1 ignores where in the item a patch lies.
+    normalize : bool, default=False
+        Whether to scale each item to unit standard deviation first. Set it if loudness or exposure
+        differs between items, and says nothing of their class.
     n_jobs : int, default=None
         The number of threads, in joblib's sense. Results do not depend on it.
     random_state : int, RandomState or Generator, default=None
@@ -62,6 +72,10 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
         The patch's sides.
     n_channels_ : int
         The items' channels, or 1 if they have no such axis.
+    channel_groups_ : ndarray of shape (n_channels_,)
+        A number for each channel. Those with the same number are coded together.
+    channel_scales_ : ndarray of shape (n_channels_,)
+        The factor on each channel before it is coded. All are 1 if there is one group.
     scale_ : float
         The factor on every feature.
     n_features_in_ : int
@@ -83,6 +97,8 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
     (100, 1024)
     """
 
+    channel_groups_: Array
+    channel_scales_: Array
     scale_: float
 
     def __init__(
@@ -91,8 +107,9 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
         *,
         patch_shape: Shape | None = None,
         input_shape: Shape | None = None,
-        stride: int = 1,
-        pool: int = 3,
+        stride: int | Shape = 1,
+        pool: int | Shape = 3,
+        normalize: bool = False,
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: int = 0,
@@ -102,6 +119,7 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
         self.input_shape = input_shape
         self.stride = stride
         self.pool = pool
+        self.normalize = normalize
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -123,14 +141,20 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
         """
         with self._restored_on_error():
             learner = self._new_learner()
-            rows = self._centred_rows(self._sample(X, learner))
+            stacks, seed = self._record_geometry(X), draw_seed(learner.random_state)
+            n_cells = math.prod(self._for_each_axis("pool"))
+            self._for_each_axis("stride")
+            patches = self._sample(stacks, seed, self._units(stacks))
+            self.channel_groups_, self.channel_scales_ = channels.group(patches)
+            rows = self._channels.training_rows(patches)
             rms = float(np.sqrt(np.nanmean(rows**2))) or 1.0
             penalty = _PENALTY * rms * np.sqrt(rows.shape[1])
             with self._fit_task(X, y) as task:
                 self._fit_learner(learner, rows, penalty / (NOISE_SHARE * rms) ** 2, task)
-                codes = self._serial_learner().transform(rows[:: -(-len(rows) // _SCALE_PATCHES)])
-                squared_length = self._n_cells * np.abs(codes).sum(axis=1).mean()
-                self.scale_ = float(np.sqrt(_SQUARED_LENGTH / (squared_length or 1)))
+                few = self._channels.rows(patches[:: -(-len(rows) // _SCALE_PATCHES)])
+                sizes = np.abs(self._serial_learner().transform(few)).sum(axis=1)
+                self.scale_ = float(np.sqrt(_SQUARED_LENGTH / (n_cells * sizes.mean() or 1)))
+        fit_warnings.give(self._misread_channels(stacks, seed))
         return self
 
     def transform(self, X: Any) -> Array:
@@ -143,13 +167,18 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
 
         Returns
         -------
-        features : ndarray of shape (n_items, pool ** len(patch_shape_) * n_codes)
+        features : ndarray of shape (n_items, n_cells * n_codes)
             All the codes of the first cell, then of the next. float32 if `X` is.
         """
         items, stacks = self._read(X)
         learner = self._serial_learner()
         pooler = pooling.Pooler(
-            learner.transform, learner._n_features_out, self.patch_shape_, self.stride, self.pool
+            encode=lambda patches: learner.transform(self._channels.rows(patches)),
+            n_codes=learner._n_features_out,
+            patch_shape=self.patch_shape_,
+            strides=self._for_each_axis("stride"),
+            n_cells=self._for_each_axis("pool"),
+            normalize=self.normalize,
         )
         features: Array = np.zeros((sum(map(len, stacks)), self._n_features_out), items.dtype)
         pooler.pool(stacks, features, self.n_jobs, self.verbose)
@@ -158,19 +187,60 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
         return features
 
     @property
-    def _n_cells(self) -> int:
-        return int(self.pool) ** len(self.patch_shape_)
+    def _channels(self) -> channels.Channels:
+        return channels.Channels(self.channel_groups_, self.channel_scales_)
 
     @property
     def _n_features_out(self) -> int:
-        return self._n_cells * self.learner_._n_features_out
+        return math.prod(self._for_each_axis("pool")) * self.learner_._n_features_out
 
     def _check_parameters(self) -> None:
-        super()._check_parameters()
-        check_count("pool", self.pool)
+        self._check_shared_parameters()
+        check_flag("normalize", self.normalize)
+        for name, value in (("stride", self.stride), ("pool", self.pool)):
+            if isinstance(value, tuple | list | np.ndarray):
+                read_shape(name, value, MAX_AXES, otherwise="a positive integer")
+            else:
+                check_count(name, value)
 
-    def _centred_rows(self, patches: Array) -> Array:
-        return pooling.centred_rows(patches)
+    def _for_each_axis(self, name: str) -> Shape:
+        value, n_axes = getattr(self, name), len(self.patch_shape_)
+        if np.shape(value) not in ((), (n_axes,)):
+            raise ValueError(
+                f"{name} must be one integer, or one for each of the {n_axes} spatial axes of a "
+                f"patch of shape {self.patch_shape_}, got {value!r}."
+            )
+        return tuple(np.broadcast_to(value, n_axes).tolist())
+
+    def _units(self, stacks: list[Array]) -> list[Array] | None:
+        return list(map(pooling.deviations, stacks)) if self.normalize else None
+
+    def _learner_rows(self, X: Any) -> Array:
+        stacks = self._read(X)[1]
+        return self._channels.rows(self._draw(stacks, 0, self._units(stacks)))
+
+    def _misread_channels(self, stacks: list[Array], seed: int) -> Iterator[Warning]:
+        """Signals with over four channels pass for narrow pictures, unless `patch_shape` tells."""
+        widths = {stack.shape[2:] for stack in stacks}
+        if self.patch_shape is not None or len(self.patch_shape_) != 2 or len(widths) > 1:
+            return
+        length, width = grid.smallest_shape(stacks)
+        if self.n_channels_ > 1 or width > min(length // 4, _MOST_MISREAD_CHANNELS):
+            return
+        signals, shape = [stack[..., 0] for stack in stacks], (_SIDES[1],)
+        patches = grid.sample_patches(signals, shape, 1000, np.random.default_rng(seed))
+        if np.diagonal(channels.related(patches), 1).mean() < 0.5:
+            yield UserWarning(
+                f"The items were read as pictures, but most of their {width} columns are unrelated "
+                f"to the next. If those are a signal's channels, set patch_shape={shape}."
+            )
+
+    def _from_format_2(self, attributes: dict[str, Any], private: dict[str, Any]) -> None:
+        """All channels were coded together then."""
+        super()._from_format_2(attributes, private)
+        if "n_channels_" in attributes:
+            attributes["channel_groups_"] = np.zeros(attributes["n_channels_"], np.intp)
+            attributes["channel_scales_"] = np.ones(attributes["n_channels_"])
 
     def _default_learner(self) -> SparseCodingLearner:
         return SparseCodingLearner(256, fit_method="map", positive_code=True, max_iter=150)

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
-from .._checks import check_positive
-from .._patches import grid, restoration
+from .._checks import check_count, check_flag, check_option, check_positive, draw_seed
+from .._patches import contrast, grid, holdout, restoration, survey
+from .._patches.damage import Damage
 from .._patches.grid import Shape
-from .._patches.noise import noise_level
+from .._patches.impulses import Impulses
+from .._patches.stabiliser import Stabiliser
 from .._types import Array, Seed
+from . import fit_warnings, patch_damage
 from .frames import frame_library
 from .learner import SparseCodingLearner
 from .patch_base import PatchEstimator
@@ -21,10 +24,10 @@ _MOST_ENTRIES = 80  # in the default patch, channels included
 _PENALTY = 4  # of the lasso that learns the atoms, in deviations of the noise
 # OMP that runs down to the noise level fits the noise of every second patch, so it stops earlier.
 _PURSUIT_MARGIN = 1.05
-# As shares of the patches' contrast:
-_LEAST_SIGMA = 0.25  # codes for less noise than this are dense and slow
-_LEAST_NOISE = 0.02  # less is not worth removing
-_LEAST_NOISE_AMONG_HOLES = 0.15  # among many holes, less cannot be told from fine texture
+# Codes for less noise than both of these are dense and slow. They are shares of the patches'
+# contrast, and of their typical spread.
+_LEAST_SIGMA, _LEAST_TYPICAL_SIGMA = 0.25, 0.5
+_EXCERPT_ENTRIES = 2**18  # in which `fit` looks for impulses
 
 
 class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
@@ -35,15 +38,17 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
 
     `fit` measures the noise and learns atoms from the damaged items themselves. `transform`
     rebuilds each patch from its sparse code, and then restores groups of similar patches together.
-    NaN marks a hole. The noise should be white, with one level for all items and channels.
+    NaN marks a hole. The noise may differ between channels and grow with the signal, but should be
+    independent from entry to entry, and alike in all items.
 
     Parameters
     ----------
     learner : SparseCodingLearner, default=None
-        It is cloned, and fitted to a sample of the patches in their own units. None is 256 MAP
-        atoms with ``transform_method="omp"``. A number for its `sigma` is the noise level, which
-        is otherwise measured. If it learns MAP atoms under the Laplace prior, ``beta="learn"``
-        becomes ``4 / sigma``, which keeps noise out of the atoms.
+        It is cloned, and fitted to a sample of up to 20,000 patches. None is 256 MAP
+        atoms with ``transform_method="omp", center=False, max_iter=60``. A number for its `sigma`
+        is the noise level of every channel, which is otherwise measured; the noise then counts as
+        white unless ``noise="photon"``. If it learns MAP atoms under the Laplace prior,
+        ``beta="learn"`` becomes ``4 / sigma``, which keeps noise out of the atoms.
     patch_shape : tuple of int, default=None
         A side for each of an item's 1 to 3 spatial axes. One further axis, the last, holds
         channels. None is (48,), (8, 8) or (4, 4, 4), or less for small items or several channels,
@@ -53,6 +58,19 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
     stride : int, default=1
         The step between the patches that `transform` codes, up to the patch's side. Where there
         is no noise to remove, it is at least half the side.
+    noise : {"auto", "white", "photon"}, default="auto"
+        White noise has one variance in each channel. That of photon noise grows in a straight
+        line with the signal, as for Poisson counts under any gain, offset and read noise. "auto"
+        takes photon noise where it fits clearly better, and "photon" wherever the variance grows
+        at all.
+    remove_impulses : bool, default=False
+        Whether to replace entries that have nothing to do with their neighbours, such as salt and
+        pepper or hot and dead pixels. `fit` learns which values they favour, so those that take
+        any value of the signal at random are only partly found. By default they are signal, as a
+        star or a spike is, and `fit` warns if there are many.
+    clip_levels : (float or None, float or None), default=None
+        The lowest and highest value that could be recorded. Entries at or past a level count as
+        cut off, and are restored to a value beyond it. Leave them at the level: NaN says less.
     n_jobs : int, default=None
         The number of threads, in joblib's sense. Results do not depend on it.
     random_state : int, RandomState or Generator, default=None
@@ -63,12 +81,20 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
     Attributes
     ----------
     learner_ : SparseCodingLearner
-        The fitted learner. An atom is a flattened patch, with channels last. Its `sigma_` is at
-        least a quarter of `contrast_`, so that codes stay sparse.
+        The fitted learner. An atom is a flattened patch, with channels last, in units where the
+        noise is `noise_level_` throughout. Its `sigma_` may be larger, so that codes stay sparse.
     noise_level_ : float
-        The deviation of the noise that `transform` removes. At 0, observed entries are unchanged.
+        The deviation of the noise that `transform` removes, as an RMS over channels and entries.
+    channel_noise_levels_ : ndarray of shape (n_channels_,)
+        The same for each channel. At 0, its observed entries come back unchanged. Measured noise
+        counts as 0 below 2% of the channel's contrast, or 15% if over a fifth of it is missing.
+    photon_gains_, photon_offsets_ : ndarray of shape (n_channels_,)
+        The noise's variance at a signal ``x`` is ``gain * (x - offset)``. Both are 0 if white.
+    smooth_share_ : float
+        The weight, in a filled entry, of a smooth surface through the observed ones. It is 0 unless
+        those are scattered and free of noise, and `fit` finds that it predicts them better.
     contrast_ : float
-        The RMS of the patches, each less its mean.
+        The RMS of the patches, each less its mean, with extreme ones scaled down.
     channel_means_ : ndarray of shape (n_channels_,)
         What fills an item with nothing observed.
     patch_shape_ : tuple of int
@@ -97,8 +123,13 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
     """
 
     noise_level_: float
+    channel_noise_levels_: Array
+    photon_gains_: Array
+    photon_offsets_: Array
+    smooth_share_: float
     contrast_: float
     channel_means_: Array
+    _impulses: list[Impulses]  # for each channel, if `fit` was asked to remove them
 
     def __init__(
         self,
@@ -107,6 +138,9 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
         patch_shape: Shape | None = None,
         input_shape: Shape | None = None,
         stride: int = 1,
+        noise: str = "auto",
+        remove_impulses: bool = False,
+        clip_levels: tuple[float | None, float | None] | None = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: int = 0,
@@ -115,6 +149,9 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
         self.patch_shape = patch_shape
         self.input_shape = input_shape
         self.stride = stride
+        self.noise = noise
+        self.remove_impulses = remove_impulses
+        self.clip_levels = clip_levels
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -137,22 +174,33 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
         with self._restored_on_error():
             learner = self._new_learner()
             check_positive("learner__sigma", learner.sigma, "scale", "learn")
-            patches = self._sample(X, learner)
-            rows = self._centred_rows(patches)
-            self.channel_means_ = np.nanmean(patches.reshape(-1, self.n_channels_), axis=0)
-            self.contrast_ = float(np.sqrt(np.nanmean(rows**2))) or 1.0
+            stacks, seed = self._record_geometry(X), draw_seed(learner.random_state)
+            sound = self._sound_entries(stacks, seed)
+            patches = self._sample(sound, seed)
+            self.channel_means_ = contrast.channel_means(patches)
             given: Any = learner.sigma
-            self.noise_level_ = (
-                self._measure_noise(patches) if isinstance(given, str) else float(given)
-            )
+            level = None if isinstance(given, str) else float(given)
+            stabiliser = survey.measure_noise(sound, self.noise, level, seed)
+            self.noise_level_, self.channel_noise_levels_ = stabiliser.level, stabiliser.deviations
+            self.photon_gains_, self.photon_offsets_ = stabiliser.gains, stabiliser.offsets
 
-            sigma = max(self.noise_level_, _LEAST_SIGMA * self.contrast_)
+            patches = stabiliser.forward(patches)
+            rows = contrast.tamed_rows(patches)
+            self.contrast_ = contrast.rms(rows) or 1.0
+            least = _LEAST_SIGMA * self.contrast_
+            if self.noise_level_:
+                least = min(least, _LEAST_TYPICAL_SIGMA * contrast.typical_spread(patches))
+            sigma = max(self.noise_level_, least)
+            self.smooth_share_ = 0.0  # until it is measured, since a callback may call `transform`
             with self._fit_task(X, y) as task:
                 self._fit_learner(learner.set_params(sigma=sigma), rows, _PENALTY / sigma, task)
+            self.smooth_share_ = holdout.smooth_share(self._restorer(Damage(), 0), sound, seed)
+            found = patch_damage.suspicions(stacks, self._damage(stacks), seed)
+        fit_warnings.give(found)
         return self
 
     def transform(self, X: Any) -> Any:
-        """Remove noise of deviation `noise_level_`, and fill the holes.
+        """Remove the noise that `fit` measured, fill the holes, and mend the damage asked for.
 
         Parameters
         ----------
@@ -171,32 +219,79 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
                 f"transform is set to give a {library} DataFrame, which only a 2D X can become. "
                 "Pass flat rows with input_shape, or call set_output(transform='default')."
             )
-        learner = self._serial_learner()
-        gain = _PURSUIT_MARGIN if learner.transform_method == "omp" else 1
-        restorer = restoration.Restorer(
-            rebuild=lambda rows: gain * learner.inverse_transform(learner.transform(rows / gain)),
-            n_codes=learner._n_features_out,
-            coding_noise=learner.sigma_,
-            noise=self.noise_level_,
-            contrast=self.contrast_,
-            channel_means=self.channel_means_,
-            patch_shape=self.patch_shape_,
-            stride=self.stride,
-        )
-        dtype = items.dtype
+        restorer, dtype = self._restorer(self._damage(stacks), self.smooth_share_), items.dtype
         outputs: list[Array] = [np.empty(stack.shape, dtype) for stack in stacks]
         restorer.restore(stacks, outputs, self.n_jobs, self.verbose)
         outputs = [out.reshape(each.shape) for out, each in zip(outputs, items.arrays, strict=True)]
         return [out[0] for out in outputs] if items.is_list else outputs[0]
 
-    def _measure_noise(self, patches: Array) -> float:
-        has_many_holes = np.isnan(patches).mean() > 0.2
-        least = _LEAST_NOISE_AMONG_HOLES if has_many_holes else _LEAST_NOISE
-        level = noise_level(patches)
-        return level if level > least * self.contrast_ else 0.0
+    def _restorer(self, damage: Damage, smooth_share: float) -> restoration.Restorer:
+        learner = self._serial_learner()
+        gain = _PURSUIT_MARGIN if learner.transform_method == "omp" else 1
+        return restoration.Restorer(
+            rebuild=lambda rows: gain * learner.inverse_transform(learner.transform(rows / gain)),
+            n_codes=learner._n_features_out,
+            coding_noise=learner.sigma_,
+            stabiliser=self._stabiliser,
+            damage=damage,
+            contrast=self.contrast_,
+            channel_means=self.channel_means_,
+            patch_shape=self.patch_shape_,
+            stride=self.stride,
+            smooth_share=smooth_share,
+        )
 
-    def _centred_rows(self, patches: Array) -> Array:
-        return restoration.centred_rows(patches)
+    @property
+    def _stabiliser(self) -> Stabiliser:
+        levels = self.channel_noise_levels_
+        return Stabiliser(self.noise_level_, levels, self.photon_gains_, self.photon_offsets_)
+
+    def _damage(self, stacks: list[Array]) -> Damage:
+        if self.remove_impulses and not self._impulses:
+            raise ValueError("remove_impulses was False during fit, which learns them. Fit again.")
+        levels = patch_damage.read_clip_levels(self.clip_levels, stacks)
+        return Damage(self._impulses if self.remove_impulses else (), *levels)
+
+    def _sound_entries(self, stacks: list[Array], seed: int) -> list[Array]:
+        """Learn the impulses. Return enough of the items, with NaN for damage that is to go."""
+        self._impulses = []
+        if not (self.remove_impulses or self.clip_levels is not None):
+            return stacks
+        excerpts = grid.excerpts(stacks, _EXCERPT_ENTRIES, self.patch_shape_, seed)
+        if self.remove_impulses:
+            self._impulses = survey.learn_impulses(excerpts)
+        damage = self._damage(stacks)
+        return [
+            np.where(damage.sides(each), np.nan, damage.without_impulses(each)) for each in excerpts
+        ]
+
+    def _learner_rows(self, X: Any) -> Array:
+        return contrast.centred_rows(self._stabiliser.forward(self._draw(self._read(X)[1], seed=0)))
+
+    def _check_parameters(self) -> None:
+        self._check_shared_parameters()
+        check_count("stride", self.stride)
+        check_option("noise", self.noise, "auto", "white", "photon")
+        check_flag("remove_impulses", self.remove_impulses)
+        patch_damage.read_clip_levels(self.clip_levels, [])
+
+    def _save_private(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        if (impulses := attributes.pop("_impulses", None)) is None:
+            return {}
+        return {"impulses": [each._asdict() for each in impulses]}
+
+    def _load_private(self, saved: dict[str, Any]) -> None:
+        if "impulses" in saved:
+            self._impulses = [Impulses(**each) for each in saved["impulses"]]
+
+    def _from_format_2(self, attributes: dict[str, Any], private: dict[str, Any]) -> None:
+        """The noise was white then, with one level for all channels."""
+        super()._from_format_2(attributes, private)
+        if "noise_level_" in attributes:
+            ones = np.ones(attributes["n_channels_"])
+            attributes["channel_noise_levels_"] = attributes["noise_level_"] * ones
+            attributes["photon_gains_"], attributes["photon_offsets_"] = 0 * ones, 0 * ones
+            attributes["smooth_share_"], private["impulses"] = 0.0, []
 
     def _default_learner(self) -> SparseCodingLearner:
         return SparseCodingLearner(

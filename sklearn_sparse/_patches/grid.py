@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import product
+from itertools import groupby, product
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,6 +14,7 @@ Shape = tuple[int, ...]
 Box = tuple[slice, ...]
 
 _BLOCK_ENTRIES = 2**20
+_EXCERPT_POSITIONS = 4096
 
 
 def as_float(values: Array) -> Array:
@@ -58,9 +59,14 @@ def flat_index(starts: Sequence[Array], shape: Shape) -> Array:
 def corners_and_offsets(
     shape: Shape, patch_shape: Shape, starts: Sequence[Array]
 ) -> tuple[Array, Array]:
-    """For an item of this shape, patch `p` is ``item.ravel()[corners[p] + offsets]``."""
-    within = [np.arange(side) for side in (*patch_shape, shape[-1])]
-    return flat_index([*starts, np.zeros(1, int)], shape), flat_index(within, shape)
+    """For a stack of this shape, patch `p` is ``stack.ravel()[corners[p] + offsets]``."""
+    within = [np.arange(side) for side in (1, *patch_shape, shape[-1])]
+    corners = flat_index([np.arange(shape[0]), *starts, np.zeros(1, int)], shape)
+    return corners, flat_index(within, shape)
+
+
+def spatial_axes(stack: Array) -> Shape:
+    return tuple(range(1, stack.ndim - 1))
 
 
 def split(shape: Shape, most: int) -> list[Box]:
@@ -82,20 +88,53 @@ def shrunk(patch_shape: Shape, most: int) -> Shape:
     return patch_shape
 
 
+def smallest_shape(stacks: Sequence[Array]) -> Shape:
+    """The least length of any item, along each spatial axis."""
+    return tuple(np.min([stack.shape[1:-1] for stack in stacks], axis=0).tolist())
+
+
 def sample_patches(
-    stacks: Sequence[Array], patch_shape: Shape, count: int, rng: np.random.Generator
+    stacks: Sequence[Array],
+    patch_shape: Shape,
+    count: int,
+    rng: np.random.Generator,
+    units: Sequence[Array] | None = None,
 ) -> Array:
-    """Up to `count` different patches, each equally likely, as (patch, *patch_shape, channel)."""
+    """Up to `count` different patches, each equally likely, as (patch, *patch_shape, channel).
+
+    `units` has an array for each stack, with a number for each item that divides its patches.
+    """
     grids = [(len(stack), *np.subtract(stack.shape[1:-1], patch_shape) + 1) for stack in stacks]
     firsts = np.cumsum([0, *map(math.prod, grids)])
     chosen = np.sort(rng.choice(firsts[-1], min(count, firsts[-1]), replace=False))
-    by_stack = np.split(chosen, np.searchsorted(chosen, firsts[1:-1]))
-    parts = [
-        windows(stack, patch_shape)[np.unravel_index(index - first, grid)]
-        for stack, grid, first, index in zip(stacks, grids, firsts, by_stack, strict=False)
-        if len(index)
-    ]
-    return as_float(np.concatenate(parts))
+    parts = []
+    for number, index in enumerate(np.split(chosen, np.searchsorted(chosen, firsts[1:-1]))):
+        if len(index):
+            places = np.unravel_index(index - firsts[number], grids[number])
+            part = as_float(windows(stacks[number], patch_shape)[places])
+            parts.append((part.T / units[number][places[0]]).T if units else part)
+    return np.concatenate(parts)
+
+
+def excerpts(stacks: Sequence[Array], most: int, least_shape: Shape, seed: int) -> list[Array]:
+    """float64 stacks with about `most` entries in all: the items, or random parts of them.
+
+    A part is several times as long as `least_shape`, where its item allows.
+    """
+    if (size := sum(stack.size for stack in stacks)) <= most:
+        parts = [as_float(stack) for stack in stacks]
+    else:
+        side = round(_EXCERPT_POSITIONS ** (1 / len(least_shape)))
+        largest, rng = np.maximum(side, np.multiply(2, least_shape)), np.random.default_rng(seed)
+        shapes = np.minimum(largest, [stack.shape[1:-1] for stack in stacks])
+        wanted = np.array([each[..., 0].size for each in stacks]) / shapes.prod(axis=1)
+        counts = rng.multinomial(math.ceil(wanted.sum() * most / size), wanted / wanted.sum())
+        parts = [
+            sample_patches([stacks[number]], tuple(shapes[number]), counts[number], rng)
+            for number in np.flatnonzero(counts).tolist()
+        ]
+    parts.sort(key=np.shape)
+    return [np.concatenate(list(same)) for _, same in groupby(parts, np.shape)]
 
 
 def observed_mean(values: Array, axis: int | Shape) -> Array:

@@ -18,6 +18,8 @@ from .._kernels.linalg import (
 from .._kernels.simd import lane_sum, lanes, load, padded, splat
 from .._types import Array
 
+_LEAST_RIDGE = 1e-9  # as a share of a group's largest variance. It keeps the inverse accurate.
+
 
 @inline
 def _distance(patches: Array, first: int, second: int) -> float:
@@ -51,14 +53,15 @@ def find_similar(
 ) -> None:
     """Fill each row of `groups` with the patches that are most like its seed, nearest first.
 
-    `patches` has a padded row for each point of a `grid` with three axes. The search goes
-    `radius` points each way, and must meet enough patches to fill a group.
+    `patches` has a padded row for each point of a `grid` with three axes, item after item. The
+    search goes `radius` points each way in the seed's item, and must meet enough to fill a group.
     """
     for g, seed in enumerate(seeds):
         members = groups[g]
         distances[:] = math.inf
         x, y, z = seed // (grid[1] * grid[2]), seed // grid[2] % grid[1], seed % grid[2]
-        for i in range(max(x - radius[0], 0), min(x + radius[0] + 1, grid[0])):
+        first = x - x % grid[0]
+        for i in range(max(x - radius[0], first), min(x + radius[0] + 1, first + grid[0])):
             for j in range(max(y - radius[1], 0), min(y + radius[1] + 1, grid[1])):
                 line = (i * grid[1] + j) * grid[2]
                 for k in range(max(z - radius[2], 0), min(z + radius[2] + 1, grid[2])):
@@ -121,6 +124,8 @@ def _fit_gaussian(canvas: Canvas, group: Array, ridge: float, work: Work) -> Non
         for j in range(size):
             work.members_t[j, i] = members[i, j] / len(group)
     multiply(work.covariance, work.members_t, members, ONLY_UPPER_NEEDED)
+    for j in range(size):
+        ridge = max(ridge, _LEAST_RIDGE * work.covariance[j, j])
     for j in range(size):
         work.covariance[j, j] += ridge
     inverse_cholesky(work.root, work.covariance, size, work.column, work.sums)

@@ -21,7 +21,7 @@ from . import grid
 from .grid import Shape
 from .group_kernel import Canvas, Work, find_similar, restore_groups
 
-_LEAST_RIDGE = 1e-9  # as a share of the draft's largest square. It keeps the inverse accurate.
+_LARGEST_SINGLE = 1e15  # squared distances must stay finite in float32
 
 
 class Pass(NamedTuple):
@@ -37,36 +37,33 @@ class Pass(NamedTuple):
 
 
 def refine(observed: Array, draft: Array, settings: Pass) -> Array:
-    """A better draft. With `slack`, only patches that have holes seed a group."""
-    centre = draft.mean()
-    if not (unit := np.abs(draft - centre).max()):
-        return draft
-    scaled, patch_shape = (draft - centre) / unit, settings.patch_shape
-    shape = draft.shape[:-1]
+    """A better draft of a stack. With `slack`, only patches that have holes seed a group."""
+    unit = math.hypot(settings.noise, settings.slack)
+    scaled, patch_shape = draft / unit, settings.patch_shape
+    shape, items = draft.shape[1:-1], np.arange(len(draft))
     every_start = grid.patch_starts(shape, patch_shape, [1] * len(shape))
     counts = tuple(map(len, every_start))
     corners, offsets = grid.corners_and_offsets(draft.shape, patch_shape, every_start)
     seed_starts = grid.patch_starts(shape, patch_shape, [settings.step] * len(shape))
-    seeds = grid.flat_index(seed_starts, counts)
+    seeds = grid.flat_index([items, *seed_starts], (len(items), *counts))
     if settings.slack:
         seeds = seeds[np.isnan(observed).take(corners[seeds, None] + offsets).any(axis=1)]
     groups = _find_groups(scaled, seeds, counts, settings)
 
     sums, weights = np.zeros((2, draft.size))
-    canvas = Canvas(
-        ((observed - centre) / unit).ravel(), scaled.ravel(), sums, weights, corners, offsets
-    )
-    noise = (settings.noise / unit) ** 2
-    ridge = max(noise + (settings.slack / unit) ** 2, _LEAST_RIDGE)
+    canvas = Canvas((observed / unit).ravel(), scaled.ravel(), sums, weights, corners, offsets)
     work = Work.allocate(len(offsets), groups.shape[1])
-    restore_groups(canvas, groups, settings.n_restored, noise, ridge, work)
-    restored = centre + unit * sums / np.maximum(weights, 1)
+    restore_groups(canvas, groups, settings.n_restored, (settings.noise / unit) ** 2, 1.0, work)
+    restored = unit * sums / np.maximum(weights, 1)
     return np.where(weights > 0, restored, draft.ravel()).reshape(draft.shape)
 
 
 def _find_groups(draft: Array, seeds: Array, counts: Shape, settings: Pass) -> Array:
-    view = grid.windows(draft.astype(np.float32)[None], settings.patch_shape)
-    n_patches, size = math.prod(counts), math.prod(settings.patch_shape) * draft.shape[-1]
+    centred = draft - np.median(draft, grid.spatial_axes(draft), keepdims=True)
+    single = centred.clip(-_LARGEST_SINGLE, _LARGEST_SINGLE).astype(np.float32)
+    view = grid.windows(single, settings.patch_shape)
+    n_patches = len(draft) * math.prod(counts)
+    size = math.prod(settings.patch_shape) * draft.shape[-1]
     patches = padded(n_patches, size, dtype=np.float32)
     patches[:n_patches, :size].reshape(view.shape)[...] = view
     # A patch in a corner has the fewest others within reach.

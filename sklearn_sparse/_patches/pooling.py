@@ -15,11 +15,23 @@ from . import grid
 from .grid import Shape
 from .tasks import run_tasks
 
+_ROUNDING = 1e-12  # the deviation of a constant item, as a share of its mean
 
-def centred_rows(patches: Array) -> Array:
-    """Patches as rows, each less its own mean. Channels share it, so that colour remains."""
-    rows = patches.reshape(len(patches), -1)
-    return rows - grid.observed_mean(rows, axis=1)
+
+def deviations(stack: Array) -> Array:
+    """The standard deviation of each item's observed entries, or 1 if it has none."""
+    counts, sums, squares = np.zeros((3, len(stack)))
+    boxes = grid.split(stack.shape, grid.patches_per_block(1))
+    for box in boxes:
+        part = grid.as_float(stack[box]).reshape(len(stack[box]), -1)
+        counts[box[0]] += np.sum(~np.isnan(part), axis=1)
+        sums[box[0]] += np.nansum(part, axis=1)
+    means = sums / np.maximum(counts, 1)
+    for box in boxes:
+        part = grid.as_float(stack[box]).reshape(len(stack[box]), -1)
+        squares[box[0]] += np.nansum((part - means[box[0], None]) ** 2, axis=1)
+    spreads = np.sqrt(squares / np.maximum(counts, 1))
+    return np.where(spreads > _ROUNDING * np.abs(means), spreads, 1)
 
 
 def cell_weights(n_patches: int, n_cells: int) -> Array:
@@ -33,6 +45,7 @@ class _Block(NamedTuple):
     """Several small items, or a part of a large one."""
 
     stack: Array
+    units: Array  # a divisor for each item
     first_row: int  # of the output
     starts: list[Array]  # of the patches along each axis. Below zero is beyond the border.
     weights: list[Array]
@@ -40,11 +53,12 @@ class _Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Pooler:
-    encode: Callable[[Array], Array]
+    encode: Callable[[Array], Array]  # flattened patches
     n_codes: int
     patch_shape: Shape
-    stride: int
-    n_cells: int  # along each axis
+    strides: Shape
+    n_cells: Shape  # along each axis
+    normalize: bool
 
     def pool(self, stacks: Sequence[Array], out: Array, n_jobs: int | None, verbose: int) -> None:
         """Add each item's averages to its row of `out`, cell by cell."""
@@ -60,18 +74,20 @@ class Pooler:
             # Patches overhang the border, so that what lies there is seen near their middle too.
             margins = [side // 4 for side in self.patch_shape]
             shape = tuple(np.add(stack.shape[1:-1], np.multiply(2, margins)))
-            padded_starts = grid.patch_starts(shape, self.patch_shape, [self.stride] * len(shape))
+            padded_starts = grid.patch_starts(shape, self.patch_shape, self.strides)
             starts = [each - margin for each, margin in zip(padded_starts, margins, strict=True)]
-            weights = [cell_weights(len(each), self.n_cells) for each in starts]
             counts = tuple(map(len, starts))
+            weights = list(map(cell_weights, counts, self.n_cells))
+            units = deviations(stack) if self.normalize else np.ones(len(stack))
             width = max(self.n_codes, math.prod(self.patch_shape) * stack.shape[-1])
             most = grid.patches_per_block(width)
-            n_items = max(most // max(math.prod(counts), self.n_cells ** len(counts)), 1)
+            n_items = max(most // max(math.prod(counts), math.prod(self.n_cells)), 1)
             boxes = grid.split(counts, most)
             for first in range(0, len(stack), n_items):
                 for box in boxes:
                     yield _Block(
                         stack[first : first + n_items],
+                        units[first : first + n_items],
                         first_row + first,
                         [each[part] for each, part in zip(starts, box, strict=True)],
                         [each[:, part] for each, part in zip(weights, box, strict=True)],
@@ -87,11 +103,12 @@ class Pooler:
             )
         ]
         tile = grid.as_float(stack[np.ix_(np.arange(len(stack)), *covered)])
+        tile /= block.units.reshape(-1, *[1] * (tile.ndim - 1))
         corners, offsets = grid.corners_and_offsets(
-            tile.shape[1:], self.patch_shape, [each - each[0] for each in block.starts]
+            tile.shape, self.patch_shape, [each - each[0] for each in block.starts]
         )
-        patches = tile.reshape(len(tile), -1).take(corners[:, None] + offsets, axis=1)
-        sums = np.abs(self.encode(centred_rows(patches.reshape(-1, len(offsets)))))
+        sums = np.abs(self.encode(tile.take(corners[:, None] + offsets)))
         for axis, weights in enumerate(block.weights):
-            sums = weights @ sums.reshape(len(stack) * self.n_cells**axis, counts[axis], -1)
+            n_done = len(stack) * math.prod(self.n_cells[:axis])
+            sums = weights @ sums.reshape(n_done, counts[axis], -1)
         return sums.reshape(len(stack), -1)

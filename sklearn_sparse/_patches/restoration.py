@@ -1,21 +1,25 @@
 """Removing noise and filling holes, one tile at a time.
 
-A tile's holes get a smooth guess. Its patches are then rebuilt from their sparse codes and averaged
-into a draft, which a few passes of `groups.refine` improve.
+A tile goes into units in which its noise has one level, and its holes get a smooth guess. Its
+patches are then rebuilt from their sparse codes and averaged into a draft, which a few passes of
+`groups.refine` improve.
 """
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from .._types import Array
-from . import grid, groups, smooth
+from . import grid, groups, smooth, tiles
+from .damage import Damage, lone_spikes
+from .declip import declip
 from .grid import Box, Shape
+from .stabiliser import Stabiliser
 from .tasks import run_tasks
+from .tiles import Tile
 
 _TILE_ENTRIES = 2**22  # in all the patches of a tile, without its margin
 _MOST_GROUP_ENTRIES = 128  # in one patch of a group, whose cost grows as the cube
@@ -23,39 +27,34 @@ _SEARCH_RADIUS = {1: 1000, 2: 16, 3: 5}  # by the number of axes: about 1,000 ca
 _SLACKS = (0.3, 0.15, 0.1, 0.05)  # of the passes over holes, as shares of the patches' contrast
 
 
-def centred_rows(patches: Array) -> Array:
-    """Patches as rows, with each channel less its own mean."""
-    patches = patches.reshape(len(patches), -1, patches.shape[-1])
-    return (patches - grid.observed_mean(patches, axis=1)).reshape(len(patches), -1)
-
-
-class _Tile(NamedTuple):
-    item: Array
-    out: Array
-    box: Box
-    thumbnail: tuple[Array, int] | None  # of an item that has holes and several tiles
-
-
 @dataclass(frozen=True)
 class Restorer:
     rebuild: Callable[[Array], Array]  # rows from their own codes
     n_codes: int
     coding_noise: float  # the deviation that `rebuild` removes, which is at least `noise`
-    noise: float
+    stabiliser: Stabiliser
+    damage: Damage
     contrast: float  # the RMS of centred patches
     channel_means: Array
     patch_shape: Shape
     stride: int
+    smooth_share: float = 0.0  # of the smooth guess in a filled entry
 
     def restore(
         self, stacks: Sequence[Array], outputs: Sequence[Array], n_jobs: int | None, verbose: int
     ) -> None:
         """Write the restored items into `outputs`, which are shaped like `stacks`."""
+        size = math.prod(self._group_shape(1)) * len(self.channel_means)
+        work = tiles.cut(stacks, outputs, _TILE_ENTRIES // max(size, 64), self.channel_means)
+        run_tasks(self._restore_tile, Tile.write, list(work), n_jobs, verbose)
 
-        def collect(tile: _Tile, restored: Array) -> None:
-            tile.out[tile.box] = restored
+    @property
+    def noise(self) -> float:
+        return self.stabiliser.level
 
-        run_tasks(self._restore_tile, collect, list(self._tiles(stacks, outputs)), n_jobs, verbose)
+    @property
+    def _margin(self) -> int:
+        return max(self._radius, *self.patch_shape)
 
     @property
     def _radius(self) -> int:
@@ -65,48 +64,52 @@ class Restorer:
         shape = grid.shrunk(self.patch_shape, _MOST_GROUP_ENTRIES // len(self.channel_means))
         return tuple(math.ceil(share * side) for side in shape)
 
-    def _tiles(self, stacks: Sequence[Array], outputs: Sequence[Array]) -> Iterator[_Tile]:
-        size = math.prod(self._group_shape(1)) * len(self.channel_means)
-        for stack, output in zip(stacks, outputs, strict=True):
-            boxes = grid.split(stack.shape[1:-1], _TILE_ENTRIES // max(size, 64))
-            for item, out in zip(stack, output, strict=True):
-                needs_thumbnail = len(boxes) > 1 and np.isnan(item.min())
-                thumbnail = smooth.thumbnail(item, self.channel_means) if needs_thumbnail else None
-                yield from (_Tile(item, out, box, thumbnail) for box in boxes)
-
-    def _restore_tile(self, tile: _Tile) -> Array:
+    def _restore_tile(self, tile: Tile) -> Array:
         """Restore the tile with a margin around it, so that no seam shows."""
-        margin = max(self._radius, *self.patch_shape)
-        outer = tuple(
-            slice(max(part.start - margin, 0), min(part.stop + margin, length))
-            for part, length in zip(tile.box, tile.item.shape, strict=False)
-        )
-        inner = tuple(
-            slice(part.start - around.start, part.stop - around.start)
-            for part, around in zip(tile.box, outer, strict=True)
-        )
-        observed = known = grid.as_float(tile.item[outer])
+        outer, inner = tile.with_margin(self._margin)
+        given = self.damage.without_impulses(tile.read(outer))
+        sides, observed = self.damage.sides(given), self.stabiliser.forward(given)
+        # Spikes are signal. They sit out as holes, and come back as they were.
+        spikes = lone_spikes(observed, self.contrast)
+        observed[spikes] = np.nan
+        if sides.any():
+            observed = declip(observed, np.where(spikes, 0, sides))
+        restored = self.stabiliser.inverse(self._restore(observed, tile, outer))
+        is_clean = (self.stabiliser.deviations == 0) & ~np.isnan(given) & (sides == 0)
+        restored = np.where(spikes | is_clean, given, restored)
+        if sides.any():
+            restored = self.damage.beyond_levels(restored, sides, tile.outputs[0].dtype.type)
+        return restored[(slice(None), *inner)]
+
+    def _restore(self, observed: Array, tile: Tile, outer: Box) -> Array:
         missing = np.isnan(observed)
         if not (self.noise or missing.any()):
-            return observed[inner]
-        if tile.thumbnail:
-            # Deep in a hole, only the whole item can say what neighbouring tiles should agree on.
-            is_deep = ndimage.minimum_filter(missing, (*[margin] * len(outer), 1))
-            known = np.where(is_deep, smooth.enlarge(*tile.thumbnail, outer), observed)
-        draft = self._draft(observed, smooth.fill_smoothly(known, self.channel_means))
+            return observed
+        guess = self._guess(observed, tile, outer)
+        draft = self._draft(observed, guess)
         if missing.any():
             for settings in self._passes_over_holes():
                 draft = groups.refine(observed, draft, settings)
-        filled = np.where(missing, draft, observed)
+        filled = np.where(missing, draft + self.smooth_share * (guess - draft), observed)
         if not self.noise:
-            return filled[inner]
+            return filled
         for settings in self._passes_over_noise():
             draft = groups.refine(filled, draft, settings)
-        return draft[inner]
+        return draft
+
+    def _guess(self, observed: Array, tile: Tile, outer: Box) -> Array:
+        known, missing = observed, np.isnan(observed)
+        if tile.thumbnail:
+            # Deep in a hole, only the whole item can say what neighbouring tiles should agree on.
+            is_deep = ndimage.minimum_filter(missing, (1, *[self._margin] * len(outer), 1))
+            coarse = self.stabiliser.forward(smooth.enlarge(*tile.thumbnail, outer))
+            known = np.where(is_deep, coarse, observed)
+        guess = smooth.fill_smoothly(known, self.stabiliser.forward(self.channel_means))
+        return guess if self.noise else smooth.bend(guess, np.isnan(known))
 
     def _draft(self, observed: Array, guess: Array) -> Array:
         """The average of the patches as their codes rebuild them."""
-        shape, n_channels = observed.shape[:-1], observed.shape[-1]
+        shape, n_channels = observed.shape[1:-1], observed.shape[-1]
         # Averaging many overlaps removes noise, but fills holes no better than a few do.
         strides = [max(self.stride, 1 if self.noise else side // 2) for side in self.patch_shape]
         starts = grid.patch_starts(shape, self.patch_shape, strides)

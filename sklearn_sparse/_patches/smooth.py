@@ -1,4 +1,8 @@
-"""A smooth first guess at holes of any size, from ever coarser copies of the item."""
+"""A smooth first guess at holes of any size.
+
+`fill_smoothly` takes it from ever coarser copies of the item. That averages noise away, but is flat
+around each observed entry. `bend` then makes it the surface of least curvature.
+"""
 
 import math
 
@@ -11,55 +15,92 @@ from .grid import Box
 
 _BLUR = 0.6  # in entries
 _COARSE_WEIGHT = 0.01  # of the coarser copy, against 1 for a fully observed neighbourhood
+_MOST_STEPS, _TOLERANCE = 300, 1e-4  # of `bend`
 _THUMBNAIL_ENTRIES = 2**16
 _LEAST_FACTOR = 8  # by which a thumbnail is smaller, since those of all items are held at once
 _BLOCK_ENTRIES = 2**18
 
 
-def fill_smoothly(item: Array, fallback: Array) -> Array:
-    """The item without NaN. A channel with nothing observed gets its entry of `fallback`."""
-    missing = np.isnan(item)
+def fill_smoothly(stack: Array, fallback: Array) -> Array:
+    """The stack without NaN. A channel with nothing observed gets its entry of `fallback`."""
+    missing = np.isnan(stack)
     if not missing.any():
-        return item
-    if item.size == item.shape[-1]:
-        return np.where(missing, fallback, item)
-    whole = tuple(slice(0, length) for length in item.shape[:-1])
-    guess = enlarge(fill_smoothly(_reduce(item, 2), fallback), 2, whole)
-    blur = (*[_BLUR] * len(whole), 0)
-    sums = ndimage.gaussian_filter(np.where(missing, 0, item), blur) + _COARSE_WEIGHT * guess
+        return stack
+    if stack[0].size == stack.shape[-1]:
+        return np.where(missing, fallback, stack)
+    whole = tuple(slice(0, length) for length in stack.shape[1:-1])
+    guess = enlarge(fill_smoothly(_reduce(stack, 2), fallback), 2, whole)
+    blur = (0, *[_BLUR] * len(whole), 0)
+    sums = ndimage.gaussian_filter(np.where(missing, 0, stack), blur) + _COARSE_WEIGHT * guess
     weights = ndimage.gaussian_filter(1.0 - missing, blur) + _COARSE_WEIGHT
-    return np.where(missing, sums / weights, item)
+    return np.where(missing, sums / weights, stack)
 
 
-def thumbnail(item: Array, fallback: Array) -> tuple[Array, int]:
-    """A small copy of a large item without holes, and the factor by which it is smaller."""
-    factor = _LEAST_FACTOR
-    while math.prod(shape := [-(-n // factor) for n in item.shape[:-1]]) > _THUMBNAIL_ENTRIES:
+def bend(stack: Array, free: Array) -> Array:
+    """Move the `free` entries to lower the squared Laplacian, by conjugate gradients.
+
+    The steps are few, so the middle of a large hole stays where it was, and does not overshoot.
+    """
+    axes = grid.spatial_axes(stack)
+
+    def slope(values: Array) -> Array:
+        return free * _laplacian(_laplacian(values))
+
+    def dot(first: Array, second: Array) -> Array:
+        return np.sum(first * second, axes, keepdims=True)
+
+    direction = residual = -slope(stack)
+    size = dot(residual, residual)
+    goal = _TOLERANCE**2 * size
+    for _ in range(_MOST_STEPS):
+        if not (is_moving := size > goal).any():
+            break
+        change = slope(direction)
+        step = is_moving * size / np.where(is_moving, dot(direction, change), 1)
+        stack, residual = stack + step * direction, residual - step * change
+        before, size = np.where(is_moving, size, np.inf), dot(residual, residual)
+        direction = residual + size / before * direction
+    return stack
+
+
+def thumbnail(stack: Array, fallback: Array) -> tuple[Array, int]:
+    """A small copy of one large item without holes, and the factor by which it is smaller."""
+    factor, lengths = _LEAST_FACTOR, stack.shape[1:-1]
+    while math.prod(shape := [-(-n // factor) for n in lengths]) > _THUMBNAIL_ENTRIES:
         factor *= 2
-    small = np.empty((*shape, item.shape[-1]))
-    cell_size = math.prod(min(factor, length) for length in item.shape[:-1]) * item.shape[-1]
-    for box in grid.split(tuple(shape), max(_BLOCK_ENTRIES // cell_size, 1)):
-        part = item[tuple(slice(each.start * factor, each.stop * factor) for each in box)]
+    small = np.empty((1, *shape, stack.shape[-1]))
+    cell_size = math.prod(min(factor, length) for length in lengths) * stack.shape[-1]
+    for box in grid.split((1, *shape), max(_BLOCK_ENTRIES // cell_size, 1)):
+        part = stack[tuple(slice(each.start * factor, each.stop * factor) for each in box)]
         small[box] = _reduce(grid.as_float(part), factor)
     return fill_smoothly(small, fallback), factor
 
 
 def enlarge(small: Array, factor: int, box: Box) -> Array:
-    """A part of `small` as it is when stretched by `factor`, by linear interpolation."""
-    for axis, part in enumerate(box):
+    """A part of a stack's items as they are when stretched by `factor`, by linear interpolation."""
+    for axis, part in enumerate(box, 1):
         last = small.shape[axis] - 1
         places = np.clip((np.arange(part.start, part.stop) + 0.5) / factor - 0.5, 0, last)
         below = places.astype(int)
-        share = (places - below).reshape(-1, *[1] * (len(box) - axis))
+        share = (places - below).reshape(-1, *[1] * (small.ndim - 1 - axis))
         low, high = small.take(below, axis), small.take(np.minimum(below + 1, last), axis)
         small = low + share * (high - low)
     return small
 
 
-def _reduce(item: Array, factor: int) -> Array:
+def _reduce(stack: Array, factor: int) -> Array:
     """The mean of what is observed in each cell of `factor` entries a side."""
-    sums, counts = np.nan_to_num(item), 1.0 - np.isnan(item)
-    for axis, length in enumerate(item.shape[:-1]):
-        edges = np.arange(0, length, factor)
+    sums, counts = np.nan_to_num(stack), 1.0 - np.isnan(stack)
+    for axis in grid.spatial_axes(stack):
+        edges = np.arange(0, stack.shape[axis], factor)
         sums, counts = np.add.reduceat(sums, edges, axis), np.add.reduceat(counts, edges, axis)
     return sums / np.where(counts, counts, np.nan)
+
+
+def _laplacian(stack: Array) -> Array:
+    total = np.zeros_like(stack)
+    for axis in grid.spatial_axes(stack):
+        steps, view = np.diff(stack, axis=axis).swapaxes(0, axis), total.swapaxes(0, axis)
+        view[:-1] += steps
+        view[1:] -= steps
+    return total

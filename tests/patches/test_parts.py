@@ -1,13 +1,10 @@
-"""Geometry, the noise level, smooth filling and groups, each against a plain reference."""
+"""Geometry, smooth filling and groups, each against a plain reference."""
 
 import numpy as np
 import pytest
-from skimage import data
+from scipy import ndimage
 
-from sklearn_sparse._patches import grid, groups, smooth
-from sklearn_sparse._patches.noise import noise_level
-
-CAMERA = data.camera()[60:260, 160:360].astype(float)
+from sklearn_sparse._patches import declip, grid, groups, smooth
 
 
 @pytest.mark.parametrize("stride", [1, 2, 3, 5, 100])
@@ -16,7 +13,7 @@ CAMERA = data.camera()[60:260, 160:360].astype(float)
 )
 def test_patches_cover_every_entry(shape, patch_shape, stride):
     starts = grid.patch_starts(shape, patch_shape, [stride] * len(shape))
-    corners, offsets = grid.corners_and_offsets((*shape, 2), patch_shape, starts)
+    corners, offsets = grid.corners_and_offsets((1, *shape, 2), patch_shape, starts)
     assert len(set(corners)) == len(corners)
     assert set((corners[:, None] + offsets).ravel()) == set(range(2 * np.prod(shape)))
 
@@ -37,32 +34,32 @@ def test_a_full_sample_holds_every_patch_of_every_stack():
     np.testing.assert_array_equal(patches[:, :, 0], firsts[:, None] + np.arange(3))
 
 
-def measured(picture):
-    stack = picture[None, :, :, None]
-    return noise_level(grid.sample_patches([stack], (8, 8), 20_000, np.random.default_rng(0)))
-
-
-@pytest.mark.parametrize("share_missing", [0, 0.05, 0.5])
-@pytest.mark.parametrize("level", [15, 50])
-def test_the_noise_level_is_found(level, share_missing):
-    rng = np.random.default_rng(0)
-    noisy = CAMERA + level * rng.normal(size=CAMERA.shape)
-    noisy[rng.random(noisy.shape) < share_missing] = np.nan
-    assert measured(noisy) == pytest.approx(level, rel=0.12)
-
-
-def test_a_constant_frame_does_not_lower_the_noise_level():
-    noisy = CAMERA + 25 * np.random.default_rng(0).normal(size=CAMERA.shape)
-    assert measured(np.pad(noisy, 60)) == pytest.approx(25, rel=0.12)
-
-
 def test_a_smooth_fill_keeps_what_is_observed_and_follows_a_slope():
-    ramp = np.add.outer(np.arange(61.0), np.arange(50.0))[:, :, None]
+    ramp = np.add.outer(np.arange(61.0), np.arange(50.0))[None, :, :, None]
     holed = ramp.copy()
-    holed[20:40, 15:35] = np.nan
+    holed[:, 20:40, 15:35] = np.nan
     filled = smooth.fill_smoothly(holed, np.zeros(1))
-    np.testing.assert_array_equal(filled[:20], ramp[:20])
+    np.testing.assert_array_equal(filled[:, :20], ramp[:, :20])
     assert np.abs(filled - ramp).max() < 8  # the ramp rises by 38 across the hole
+
+
+def test_bending_gives_the_surface_of_least_curvature():
+    rng = np.random.default_rng(0)
+    values, free = rng.normal(size=(9, 8)), rng.random((9, 8)) < 0.6
+    laplacian = np.array([ndimage.laplace(each).ravel() for each in np.eye(72).reshape(72, 9, 8)])
+    best = np.linalg.lstsq(
+        laplacian[free.ravel()].T, -values[~free] @ laplacian[~free.ravel()], rcond=None
+    )[0]
+    bent = smooth.bend(values[None, :, :, None], free[None, :, :, None])[0, :, :, 0]
+    np.testing.assert_allclose(bent[free], best, atol=0.01)
+    np.testing.assert_array_equal(bent[~free], values[~free])
+
+
+def test_the_bands_of_a_filter_are_those_of_its_normal_matrix():
+    taps, unknown = np.array([0.5, -2.0, 0.3, 1.0]), np.array([0, 1, 3, 8, 9, 10, 14, 15])
+    errors = np.array([np.correlate(each, taps) for each in np.eye(16)[unknown]])
+    for lag, band in enumerate(declip._bands(taps, unknown, 16)):
+        np.testing.assert_allclose(band[: 8 - lag], np.diagonal(errors @ errors.T, lag), atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -91,5 +88,5 @@ def test_a_pass_gives_the_posterior_means_of_the_nearest_patches(shape, patch_sh
                 noisy, (patch - mean)[seen]
             )
             counts[member] += 1
-    refined = groups.refine(observed, draft, settings)
+    refined = groups.refine(observed[None], draft[None], settings)
     np.testing.assert_allclose(refined.ravel(), sums / counts, atol=1e-10)

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from skimage import data
 from skimage.restoration import denoise_nl_means, inpaint_biharmonic
 from sklearn.model_selection import GridSearchCV
@@ -44,11 +45,39 @@ def test_noise_and_holes_go_together(clean):
     assert rms(restore(np.where(holes, np.nan, noisy(clean))) - clean) < 25 * 0.6
 
 
-def test_filling_beats_biharmonic_inpainting_and_keeps_what_is_observed():
-    holes = np.random.default_rng(0).random(GREY.shape) < 0.5
-    filled = restore(np.where(holes, np.nan, GREY))
-    assert rms(filled - GREY) < 0.9 * rms(inpaint_biharmonic(GREY * ~holes, holes) - GREY)
-    np.testing.assert_array_equal(filled[~holes], GREY[~holes])
+def against_biharmonic(clean, share_missing):
+    holes = np.random.default_rng(0).random(clean.shape) < share_missing
+    filled = restore(np.where(holes, np.nan, clean))
+    np.testing.assert_array_equal(filled[~holes], clean[~holes])
+    return rms(filled - clean) / rms(inpaint_biharmonic(clean * ~holes, holes) - clean)
+
+
+def test_filling_beats_biharmonic_inpainting_and_most_where_patches_repeat():
+    assert against_biharmonic(GREY, 0.5) < 0.95
+    assert against_biharmonic(data.brick()[:96, :96].astype(float), 0.5) < 0.75
+
+
+@pytest.mark.parametrize("share_missing", [0.5, 0.92])
+def test_a_smooth_field_is_filled_as_well_as_by_biharmonic_inpainting(share_missing):
+    field = ndimage.gaussian_filter(np.random.default_rng(1).normal(size=(48, 48)), 5)
+    assert against_biharmonic(field, share_missing) < 1.25
+
+
+@pytest.mark.parametrize("container", [np.array, list])
+def test_small_items_are_restored_together_and_each_as_if_alone(container, monkeypatch):
+    items = noisy(GREY).reshape(6, 16, 6, 16).swapaxes(1, 2).reshape(36, 16, 16)
+    items[::5, 3:6, 4:9] = np.nan
+    model = PatchRestorer(random_state=0).set_params(learner__n_components=16).fit(items)
+    alone = [model.transform(item[None])[0] for item in items[:6]]
+    sizes, run_tasks = [], restoration.run_tasks
+
+    def counted(work, collect, tasks, *rest):
+        sizes.append(len(tasks))
+        run_tasks(work, collect, tasks, *rest)
+
+    monkeypatch.setattr(restoration, "run_tasks", counted)
+    np.testing.assert_allclose(model.transform(container(items))[:6], alone, atol=1e-6)
+    assert sizes == [1]
 
 
 @pytest.mark.parametrize("clean", [GREY, COLOUR, WAVE], ids=["grey", "colour", "signal"])

@@ -95,6 +95,15 @@ def test_a_format_1_model_keeps_its_results_and_resumes(kind):
 
 # Written when format 2 was released: every estimator and option, and what its methods gave.
 FORMAT_2 = pickle.loads((SAVED / "format_2.pickle").read_bytes())
+LATER_ATTRIBUTES = {
+    "patch_features": ["channel_groups_", "channel_scales_"],
+    "patch_restorer": [
+        "channel_noise_levels_",
+        "photon_gains_",
+        "photon_offsets_",
+        "smooth_share_",
+    ],
+}
 
 
 @pytest.mark.filterwarnings("ignore:Skipping features")
@@ -103,8 +112,8 @@ def test_a_format_2_model_loads_whole_and_keeps_its_results(kind):
     record = FORMAT_2[kind]
     model, rows = pickle.loads(record["model"]), np.array(record["rows"])
     public, defaults = {name for name in vars(model) if name[0] != "_"}, type(model)().get_params()
-    assert public == {*record["attributes"], *defaults}
-    for name in public - set(record["attributes"]):  # the parameters that came later
+    assert public == {*record["attributes"], *defaults, *LATER_ATTRIBUTES.get(kind, ())}
+    for name in set(defaults) - set(record["attributes"]):  # the parameters that came later
         assert getattr(model, name) == defaults[name]
     for method, expected in record["results"].items():
         found = getattr(model, method)(rows)

@@ -1,0 +1,93 @@
+"""Rebuilding clipped peaks.
+
+In a picture or volume they get the surface of least curvature. Each stretch of a signal gets an
+autoregressive model, which predicts a sample from those before it. The unknown samples are set to
+make the errors of prediction least, and the model is fitted again (Janssen, Veldhuis and Vries,
+1986). A logarithmic barrier keeps each clipped sample beyond its level, and about as far beyond as
+the model is unsure of it.
+"""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import linalg, ndimage
+
+from .._types import Array
+from . import grid, smooth
+
+_STRETCH = 2048  # samples that share a model
+_ORDER = 32
+_FITS, _NEWTON_STEPS = 5, 3  # of the model, and after each fit
+# The barrier's weight on a whole run of clipped samples. More overshoots the peaks of speech, and
+# less falls short of those of an ECG.
+_BARRIER = 2.0
+_RIDGE = 1e-9  # as a share of the variance, so that pure tones leave a model that can be solved
+
+
+def declip(stack: Array, sides: Array) -> Array:
+    """The stack with its peaks. `sides` is 1 where it was cut off from above, and -1 from below."""
+    missing = np.isnan(stack)
+    filled = smooth.fill_smoothly(stack, np.zeros(1))
+    if stack.ndim > 3:
+        rise = smooth.bend(filled, missing | (sides != 0)) - stack
+        return stack + sides * np.maximum(sides * rise, 0)
+    result = stack.copy()
+    for item, channel in np.argwhere(sides.any(axis=1)):
+        line = np.s_[item, :, channel]
+        result[line] = _declip_signal(filled[line], sides[line], missing[line])
+    return np.where(missing, np.nan, result)
+
+
+def _declip_signal(signal: Array, sides: Array, missing: Array) -> Array:
+    """Where the signal is `missing` it holds a guess, which is improved along the way."""
+    length = min(_STRETCH, len(signal))
+    window = np.hanning(length + 2)[1:-1] ** 2
+    changes, weights = np.zeros((2, len(signal)))
+    for start in grid.patch_starts(signal.shape, (length,), [max(length // 2, 1)])[0]:
+        part = slice(start, start + length)
+        weights[part] += window
+        if sides[part].any() and (unit := signal[part].std()):
+            scaled = (signal[part] - signal[part].mean()) / unit
+            changes[part] += window * unit * (_solve(scaled, sides[part], missing[part]) - scaled)
+    return signal + changes / weights
+
+
+def _solve(stretch: Array, sides: Array, missing: Array) -> Array:
+    unknown = np.flatnonzero((sides != 0) | missing)
+    runs = ndimage.label(sides != 0)[0]
+    sides = sides[unknown]
+    barrier = _BARRIER * np.abs(sides) / np.bincount(runs)[runs[unknown]]
+    levels, stretch = stretch[unknown], stretch.copy()
+    stretch[unknown] += 0.1 * sides
+    for _ in range(_FITS):
+        forward = _error_filter(stretch, min(_ORDER, len(stretch) // 4))
+        filters = forward, forward[::-1]  # predicting both ways treats the two ends alike
+        bands = np.add(*(_bands(taps, unknown, len(stretch)) for taps in filters))
+        for _ in range(_NEWTON_STEPS):
+            slopes = np.add(*(np.convolve(np.correlate(stretch, taps), taps) for taps in filters))
+            excess = np.where(sides, stretch[unknown] - levels, np.inf)
+            curvature = np.vstack([bands[0] + barrier / excess**2 + _RIDGE, bands[1:]])
+            step = linalg.solveh_banded(curvature, barrier / excess - slopes[unknown], lower=True)
+            # No sample goes more than part of the way back to its level.
+            stretch[unknown] += np.where(step / excess < -0.7, -0.7 * excess, step)
+    return stretch
+
+
+def _error_filter(stretch: Array, order: int) -> Array:
+    """Taps that give the errors of prediction, scaled to a variance of a half."""
+    rows = np.ascontiguousarray(sliding_window_view(stretch, order + 1))
+    products = rows.T @ rows / len(rows)
+    covariance = (products + products[::-1, ::-1]) / 2 + _RIDGE * np.eye(order + 1)
+    taps = np.linalg.solve(covariance, np.eye(order + 1)[-1])
+    return taps / np.sqrt(2 * taps[-1])
+
+
+def _bands(taps: Array, unknown: Array, length: int) -> Array:
+    """The diagonals of ``AᵀA`` among the unknown samples, where `A` applies the filter."""
+    size = len(taps)
+    # sums[lag, k] adds up taps[q] * taps[q + lag] for q < k. Near the ends, fewer of them count.
+    products = taps * sliding_window_view(np.pad(taps, (0, size)), size)
+    sums = np.pad(products.cumsum(axis=1), ((0, 0), (1, 0)))
+    later = np.pad(unknown, (0, min(size, len(unknown)) - 1), constant_values=length + size)
+    lags = np.minimum(sliding_window_view(later, len(unknown)) - unknown, size)
+    first, last = np.maximum(unknown - length + size, 0), np.minimum(unknown + 1, size)
+    return sums[lags, last] - sums[lags, first]
