@@ -3,6 +3,7 @@
 from . import priors
 from ._estimators.audit import ais_log_likelihood
 from ._estimators.convolutional import ConvolutionalLearner
+from ._estimators.features import SparseCodingFeatures
 from ._estimators.imputer import SparseCodingImputer
 from ._estimators.learner import SparseCodingLearner
 from ._estimators.patch_features import PatchFeatures
@@ -12,6 +13,7 @@ __all__ = [
     "ConvolutionalLearner",
     "PatchFeatures",
     "PatchRestorer",
+    "SparseCodingFeatures",
     "SparseCodingImputer",
     "SparseCodingLearner",
     "ais_log_likelihood",

@@ -1,0 +1,104 @@
+"""The codes that become features, and their derivatives.
+
+Coordinates ``t`` are lifted to ``u = (t P, 1) / |(t P, 1)|``, with a metric ``P``. The constant
+lets a direction on the sphere tell the distance from the centre as well. The codes minimise
+
+    ½ |u − s D|² + penalty |s|₁ + ½ ridge |s|².
+
+The last term spreads a code over similar atoms, so that it changes smoothly from row to row. With
+it this is still a lasso, in which each atom has the length √ridge along an axis of its own, where
+all rows are zero (Zou and Hastie, 2005). So the ordinary engine finds and checks the codes that a
+user gets. Training makes do with the approximate ones here.
+
+The derivatives are those of Mairal, Bach and Ponce (2012), "Task-driven dictionary learning".
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._parallel import map_blocks
+from .._types import Array
+from . import dual
+
+_BLOCK_ROWS = 128
+
+
+def unit_rows(matrix: Array) -> Array:
+    """Rows of zeros stay as they are."""
+    lengths = np.linalg.norm(matrix, axis=1, keepdims=True)
+    return matrix / np.where(lengths > 0, lengths, 1)
+
+
+def lift(points: Array) -> Array:
+    """Rows of unit length, with one more column."""
+    rows = np.hstack([points, np.ones((len(points), 1))])
+    return unit_rows(rows / np.abs(rows).max(axis=1, keepdims=True))  # a length could overflow
+
+
+def with_own_axes(atoms: Array, ridge: float) -> Array:
+    return np.hstack([atoms, math.sqrt(ridge) * np.eye(len(atoms))])
+
+
+def with_zeros(rows: Array, n_atoms: int) -> Array:
+    """The rows that go with `with_own_axes`."""
+    return np.hstack([rows, np.zeros((len(rows), n_atoms))])
+
+
+class Coder(NamedTuple):
+    metric: Array
+    atoms: Array  # of unit length
+    penalty: float
+    ridge: float
+    positive: bool
+    tolerance: float = 0.05  # about the codes' relative error
+    dtype: type = np.float32
+
+    def codes(self, coordinates: Array, n_jobs: int | None = None) -> Array:
+        rows, atoms = self._lifted(coordinates)
+
+        def encode(block: slice) -> Array:
+            start = rows[block] * self._share_left(rows[block] @ atoms.T)
+            return dual.solve(rows[block], atoms, self.ridge, self._shrink, start, self.tolerance)
+
+        return np.vstack(map_blocks(encode, len(rows), _BLOCK_ROWS, n_jobs))
+
+    def gradients(self, coordinates: Array, codes: Array, in_codes: Array) -> tuple[Array, Array]:
+        """A loss's gradients in the metric and in the atoms, from its gradient in the codes."""
+        rows, atoms = self._lifted(coordinates)
+        used, in_codes = (codes != 0).astype(self.dtype), in_codes.astype(self.dtype)
+        rebuilt, zeros = codes @ atoms, np.zeros_like(rows)
+
+        def respond(correlations: Array) -> Array:
+            return used * (correlations + in_codes)
+
+        # On each row's support A, this is (D_A D_Aᵀ + ridge I)⁻¹ times the gradient in the codes.
+        pulls = dual.solve(zeros, atoms, self.ridge, respond, zeros, self.tolerance, rebuilt)
+        in_rows = pulls @ atoms
+        in_atoms = pulls.T @ (rows - rebuilt) - codes.T @ in_rows
+        in_points = (_across(in_rows, rows) * rows[:, -1:])[:, :-1]
+        return coordinates.T @ in_points, _across(in_atoms, self.atoms)
+
+    def _lifted(self, coordinates: Array) -> tuple[Array, Array]:
+        return lift(coordinates @ self.metric).astype(self.dtype), self.atoms.astype(self.dtype)
+
+    def _shrink(self, correlations: Array) -> Array:
+        lowest = -np.inf if self.positive else -self.penalty
+        return correlations - np.clip(correlations, lowest, self.penalty)
+
+    def _share_left(self, cosines: Array) -> Array:
+        """The best residual among the multiples of each row, by two steps of Newton's method."""
+        cosines, share = cosines if self.positive else np.abs(cosines), np.ones_like(cosines[:, :1])
+        for _ in range(2):
+            used = cosines * (share * cosines > self.penalty)
+            pull = self.penalty * used.sum(axis=1, keepdims=True)
+            share = (self.ridge + pull) / (self.ridge + dual.dots(used, used))
+        return share
+
+
+def _across(vectors: Array, directions: Array) -> Array:
+    """Without their parts along unit directions, which a change of length would undo."""
+    return vectors - dual.dots(vectors, directions) * directions

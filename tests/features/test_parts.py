@@ -1,0 +1,93 @@
+"""The numerics of training, against finite differences, closed forms and scikit-learn."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge
+
+from sklearn_sparse._features import targets
+from sklearn_sparse._features.coder import Coder, lift
+from sklearn_sparse._features.judge import Judge, rms_length
+from sklearn_sparse._features.projection import fit_standardiser
+from sklearn_sparse._features.table import predicting_axes
+from tests.helpers import with_holes
+
+
+def coder_and_rows(positive, n_axes=6, n_atoms=40, penalty=0.1, ridge=0.5):
+    rng = np.random.default_rng(0)
+    metric = np.eye(n_axes) + 0.2 * rng.normal(size=(n_axes, n_axes))
+    points = 2 * rng.normal(size=(n_atoms + 30, n_axes)) / np.sqrt(n_axes)
+    return Coder(metric, lift(points[:n_atoms]), penalty, ridge, positive), points[n_atoms:]
+
+
+def precise(coder):
+    return coder._replace(tolerance=1e-12, dtype=np.float64)
+
+
+@pytest.mark.parametrize("positive", [True, False])
+@pytest.mark.parametrize(
+    "sizes", [{}, {"n_axes": 1, "n_atoms": 256, "ridge": 2}, {"n_axes": 60, "penalty": 0.01}]
+)
+def test_training_codes_are_near_the_elastic_net(positive, sizes):
+    coder, points = coder_and_rows(positive, **sizes)
+    total = coder.penalty + coder.ridge
+    net = ElasticNet(total / coder.atoms.shape[1], l1_ratio=coder.penalty / total, tol=1e-13)
+    net.set_params(fit_intercept=False, positive=positive, max_iter=100_000)
+    exact = net.fit(coder.atoms.T, lift(points @ coder.metric).T).coef_
+    np.testing.assert_allclose(precise(coder).codes(points), exact, atol=1e-8)
+    assert np.linalg.norm(coder.codes(points) - exact) < 2 * coder.tolerance * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("positive", [True, False])
+def test_gradients_match_finite_differences(positive):
+    coder, points = coder_and_rows(positive)
+    coder, rng = precise(coder), np.random.default_rng(1)
+    codes = coder.codes(points)
+    in_codes = rng.normal(size=codes.shape)
+    gradients = coder.gradients(points, codes, in_codes)
+    for name, gradient in zip(["metric", "atoms"], gradients, strict=True):
+        change, losses = 1e-6 * rng.normal(size=gradient.shape), []
+        for sign in 1, -1:
+            moved = coder._replace(**{name: getattr(coder, name) + sign * change})
+            moved = moved._replace(atoms=moved.atoms / np.linalg.norm(moved.atoms, axis=1)[:, None])
+            losses.append(np.sum(in_codes * moved.codes(points)))
+        assert (losses[0] - losses[1]) / 2 == pytest.approx(np.sum(gradient * change), rel=1e-4)
+
+
+@pytest.mark.parametrize("n_classes", [None, 2, 4])
+def test_the_judge_is_scikit_learns_linear_model(n_classes):
+    rng = np.random.default_rng(0)
+    codes, weights = np.maximum(rng.normal(size=(300, 12)), 0), rng.uniform(0.5, 1.5, 300)
+    scores = codes[:, :4] + 0.5 * rng.normal(size=(300, 4))
+    features = 2 * codes / rms_length(codes[:200], weights[:200])
+    if n_classes:
+        wanted = targets.classes(scores[:, :n_classes].argmax(axis=1))
+        model = LogisticRegression().fit(features[:200], wanted.values[:200], weights[:200])
+        predicted = model.predict_proba(features[200:])[:, : wanted.n_outputs]
+    else:
+        wanted = targets.quantities(scores, weights)
+        model = Ridge().fit(features[:200], wanted.values[:200], weights[:200])
+        predicted = model.predict(features[200:])
+    expected = np.sum((predicted - wanted.columns(slice(200, None))) ** 2, axis=1)
+    found = Judge(codes, wanted, np.arange(300), weights, 200).errors(2.0)
+    assert found.mean() == pytest.approx(expected.mean(), rel=0.01)
+
+
+def test_predicting_axes_are_a_ridge_regression():
+    rng = np.random.default_rng(0)
+    X, weights = sparse.random_array((80, 15), density=0.3, rng=rng).tocsr(), rng.random(80)
+    table, y = fit_standardiser(X, np.ones(80), 0)[1], rng.normal(size=(80, 2))
+    axes = predicting_axes(table, y, weights)
+    ridge = Ridge().fit(table.values.toarray(), y, weights).coef_.T
+    np.testing.assert_allclose(
+        axes / np.linalg.norm(axes), ridge / np.linalg.norm(ridge), atol=0.01
+    )
+
+
+def test_missing_values_are_filled_from_the_rest_of_their_row():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 2)) @ rng.normal(size=(2, 12)) + 0.05 * rng.normal(size=(500, 12))
+    holed = with_holes(X, 0.2)
+    standardiser, table = fit_standardiser(holed, np.ones(500), 0)
+    truth = standardiser.table(X).values[np.isnan(holed)]
+    assert np.std(table.values[np.isnan(holed)] - truth) < 0.2 * np.std(truth)
