@@ -1,132 +1,175 @@
-"""Codes before a logistic regression.
+"""256 features before a linear model, beside other features and other models.
 
-Each tuned method gets four settings and three values of C, chosen on held-out quarters of the
-training rows: one quarter, or all four in turn where one is under 1,000 rows. The choice is
-then refitted on all of them with three seeds. Sparse codes are split by sign for every method.
+The method is in docs/benchmarks/features.md.
 """
 
 import warnings
 from functools import partial
 
 import numpy as np
-from sklearn.datasets import load_digits
-from sklearn.decomposition import PCA
+import spams
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.decomposition import MiniBatchDictionaryLearning
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold, train_test_split
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, StandardScaler
+from sklearn.svm import SVC
 
-from sklearn_sparse import SparseCodingLearner
+from sklearn_sparse import SparseCodingFeatures, SparseCodingLearner
 
-from . import peers
-from .report import cpu_timed, header, row, spread
+from . import labelled
+from .report import header, row, spread
+from .tuning import Method, test_errors
 
-STRENGTHS = (0.1, 1, 10)
-PENALTIES = (0.025, 0.05, 0.1, 0.2)  # as shares of a centred row's length
-OURS = [(method, share) for method in ("marginal", "map") for share in (0.5, 0.8)]
-
-
-def data_sets(folder):
-    pixels, labels = load_digits(return_X_y=True)
-    yield (
-        "digits",
-        128,
-        train_test_split(pixels / 16, labels, test_size=0.5, random_state=0, stratify=labels),
-    )
-    usps = np.load(folder / "usps.npz")
-    yield (
-        "USPS",
-        512,
-        (usps["X_train"] / 1000, usps["X_test"] / 1000, usps["y_train"], usps["y_test"]),
-    )
-    phoneme = np.load(folder / "phoneme.npz")
-    X, y, train = (
-        phoneme["X"] / 1000,
-        phoneme["y"],
-        np.char.startswith(phoneme["speaker"].astype(str), "train"),
-    )
-    yield "phoneme", 64, (X[train], X[~train], y[train], y[~train])
+N_FEATURES = 256
+SCALERS = {"scaler": ("common", "standard")}
+SHARES = (0.025, 0.05, 0.1, 0.2)  # the lasso's penalty, as a share of a row's length
+GAMMAS = {"gamma": tuple(2.0**power for power in range(-5, 6))}
+STRENGTHS = {"C": (0.01, 0.1, 1, 10, 100, 1000, 10_000)}
 
 
-def ours(n_atoms, setting, X, seed):
-    method, share = setting or ("marginal", None)
-    sigma = share * np.sqrt(X.var(axis=0).mean()) if share else "scale"
-    model = SparseCodingLearner(
-        n_atoms, sigma=sigma, fit_method=method, split_sign=True, random_state=seed
-    )
-    return model.fit(X).transform
+class Scaler(TransformerMixin, BaseEstimator):
+    """Centred rows with an RMS length of 1, whose columns are standardised or keep their ratios."""
+
+    def __init__(self, kind):
+        self.kind = kind
+
+    def fit(self, X, y=None):
+        self.columns_ = StandardScaler(with_std=self.kind == "standard").fit(X)
+        self.length_ = np.sqrt(self.columns_.transform(X).var(axis=0).sum())
+        return self
+
+    def transform(self, X):
+        return self.columns_.transform(X) / self.length_
 
 
-def peer(learn, encode, n_atoms, share, X, seed):
-    mean = X.mean(axis=0)
-    penalty = share * np.linalg.norm(X - mean, axis=1).mean()
-    atoms = learn(X - mean, n_atoms, penalty, seed=seed)
+class PeerCodes(TransformerMixin, BaseEstimator):
+    """A peer's atoms. SPAMS codes for both, since it solves the same lasso much sooner."""
 
-    def transform(rows):
-        codes = encode(rows - mean, atoms, penalty)
-        return np.hstack([np.maximum(codes, 0), np.maximum(-codes, 0)])
+    def __init__(self, peer, share, seed):
+        self.peer, self.share, self.seed = peer, share, seed
 
-    return transform
+    def fit(self, X, y=None):
+        if self.peer == "SPAMS":  # it takes no seed, so the seed shuffles its rows
+            columns = np.asfortranarray(np.random.default_rng(self.seed).permutation(X).T)
+            options = {"iter": 150, "batchsize": 512, "numThreads": 1, "verbose": False}
+            self.atoms_ = spams.trainDL(
+                columns, K=N_FEATURES, lambda1=self.share, posAlpha=True, **options
+            )
+        else:
+            options = {"fit_algorithm": "cd", "positive_code": True, "max_iter": 5}
+            model = MiniBatchDictionaryLearning(N_FEATURES, alpha=self.share, **options)
+            self.atoms_ = model.set_params(random_state=self.seed).fit(X).components_.T
+        return self
 
-
-def random_rows(X, n_atoms, penalty, seed):
-    atoms = np.random.default_rng(seed).permutation(X)[:n_atoms]
-    return atoms / np.linalg.norm(atoms, axis=1, keepdims=True)
-
-
-def spams_codes(*args):
-    return peers.spams_lasso(*args).T.toarray()
-
-
-def methods(n_atoms):
-    """Each method's name, its function from (setting, rows, seed) to an encoder, and settings."""
-    yield "raw input", lambda setting, X, seed: np.asarray, [None]
-    yield (
-        "PCA",
-        lambda rank, X, seed: PCA(rank, random_state=seed).fit(X).transform,
-        (10, 20, 40, 60),
-    )
-    yield "random rows as atoms", partial(peer, random_rows, spams_codes, n_atoms), PENALTIES
-    yield (
-        "scikit-learn",
-        partial(peer, peers.sklearn_atoms, peers.sklearn_lasso, n_atoms),
-        PENALTIES,
-    )
-    yield "SPAMS", partial(peer, peers.spams_atoms, spams_codes, n_atoms), PENALTIES
-    yield "sklearn_sparse, tuned", partial(ours, n_atoms), OURS
+    def transform(self, X):
+        columns = np.asfortranarray(X.T), np.asfortranarray(self.atoms_)
+        return spams.lasso(*columns, lambda1=self.share, pos=True, numThreads=1).T.tocsr()
 
 
-def errors(make, setting, strengths, split, seed):
-    X, X_test, y, y_test = split
-    seconds, encode = cpu_timed(make, setting, X, seed)
-    codes, test_codes = encode(X), encode(X_test)
-    models = [LogisticRegression(C=C, max_iter=1000).fit(codes, y) for C in strengths]
-    return [100 * (1 - model.score(test_codes, y_test)) for model in models], seconds
+class FirstGrid(TransformerMixin, BaseEstimator):
+    """One penalty of the first grid in docs/choosing.md."""
+
+    def __init__(self, seed, share):
+        self.seed, self.share = seed, share
+
+    def fit(self, X, y=None):
+        beta = self.share * float(np.sqrt(X.var(axis=0).sum()))
+        options = {"fit_method": "map", "positive_code": True, "sparse_output": True}
+        learner = SparseCodingLearner(N_FEATURES, beta=beta, sigma=1.0, **options)
+        self.steps_ = make_pipeline(learner.set_params(random_state=self.seed), MaxAbsScaler())
+        self.steps_.fit(X)
+        return self
+
+    def transform(self, X):
+        return self.steps_.transform(X)
 
 
-def report(name, make, setting, strength, split):
-    results, seconds = zip(
-        *(errors(make, setting, [strength], split, seed) for seed in range(3)), strict=True
-    )
-    row(
-        name,
-        spread(results),
-        "" if setting is None else setting,
-        strength,
-        f"{np.mean(seconds):.1f}",
-    )
+class WithoutLabels(SparseCodingFeatures):
+    def fit(self, X, y=None):
+        return super().fit(X)
+
+
+def scaled(seed, scaler):
+    return Scaler(scaler)
+
+
+def nystroem(seed, scaler, gamma):
+    kernel = Nystroem(gamma=gamma, n_components=N_FEATURES, random_state=seed)
+    return make_pipeline(Scaler(scaler), kernel)
+
+
+def peer_codes(peer, seed, scaler, share, rescale):
+    after = MaxAbsScaler() if rescale else FunctionTransformer()
+    return make_pipeline(Scaler(scaler), PeerCodes(peer, share, seed), after)
+
+
+def ours(seed, n_features=N_FEATURES, kind=SparseCodingFeatures, **params):
+    return kind(random_state=seed, **params).set_params(learner__n_components=n_features)
+
+
+def logistic(seed, C=1.0):
+    return LogisticRegression(C=C, max_iter=1000)
+
+
+def svm(seed, C, gamma):
+    return SVC(C=C, gamma=gamma)
+
+
+def perceptron(seed, alpha):
+    network = MLPClassifier(N_FEATURES, alpha=alpha, learning_rate_init=0.003, random_state=seed)
+    to_unit_entries = FunctionTransformer(lambda X: X * X.shape[1] ** 0.5)
+    return make_pipeline(to_unit_entries, network.set_params(tol=1e-3))
+
+
+def boosting(seed, max_leaf_nodes):
+    options = {"max_leaf_nodes": max_leaf_nodes, "max_features": 0.3, "early_stopping": False}
+    return HistGradientBoostingClassifier(random_state=seed, **options)
+
+
+def ridge(seed, C=1.0):
+    return Ridge(1 / C)
+
+
+DICTIONARY = SCALERS | {"share": (0.0125, *SHARES, 0.4), "rescale": (False, True)}
+CLASSIFIERS = {
+    "SparseCodingFeatures": Method(ours, {}, logistic, {}),
+    "with 128 features": Method(partial(ours, n_features=128), {}, logistic, {}),
+    "without labels": Method(partial(ours, kind=WithoutLabels), {}, logistic, {}),
+    "first grid": Method(FirstGrid, {"share": SHARES}, logistic, {"C": (1, 10, 100)}, True),
+    "raw columns": Method(scaled, SCALERS, logistic, STRENGTHS),
+    "Nystroem": Method(nystroem, SCALERS | GAMMAS, logistic, STRENGTHS),
+    "SPAMS": Method(partial(peer_codes, "SPAMS"), DICTIONARY, logistic, STRENGTHS),
+    "MiniBatch": Method(partial(peer_codes, "MiniBatch"), DICTIONARY, logistic, STRENGTHS),
+    "RBF SVM": Method(scaled, SCALERS, svm, GAMMAS | STRENGTHS),
+    "MLP": Method(scaled, SCALERS, perceptron, {"alpha": (0.001, 0.01, 0.1, 1, 10)}),
+    "boosting": Method(scaled, {"scaler": ("common",)}, boosting, {"max_leaf_nodes": (8, 31)}),
+}
+ON_SMALL_SETS = ("SparseCodingFeatures", "raw columns", "Nystroem", "RBF SVM", "MLP", "boosting")
+REGRESSORS = {
+    "SparseCodingFeatures": Method(partial(ours, target_type="continuous"), {}, ridge, {}),
+    "raw columns": Method(scaled, SCALERS, ridge, STRENGTHS),
+    "Nystroem": Method(nystroem, SCALERS | GAMMAS, ridge, STRENGTHS),
+}
+
+
+def compare(title, methods, splits, seeds):
+    header(title, "Method", "Test error (%)", "Last setting")
+    for name, method in methods.items():
+        errors, chosen = test_errors(method, splits, seeds[:1] if name == "RBF SVM" else seeds)
+        row(name, spread(errors) if len(errors) > 1 else f"{errors[0]:.2f}", chosen)
 
 
 def main(folder):
-    warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.linear_model")
-    for title, n_atoms, split in data_sets(folder):
-        header(f"{title}, {n_atoms} atoms", "Features", "Test error (%)", "Setting", "C", "Fit (s)")
-        X, _, y, _ = split
-        quarters = StratifiedKFold(4, shuffle=True, random_state=0).split(X, y)
-        folds = [(X[a], X[b], y[a], y[b]) for a, b in quarters][: 4 if len(X) < 4000 else 1]
-        for name, make, settings in methods(n_atoms):
-            table = np.mean(
-                [[errors(make, s, STRENGTHS, fold, 0)[0] for s in settings] for fold in folds], 0
-            )
-            best, strength = np.unravel_index(table.argmin(), table.shape)
-            report(name, make, settings[best], STRENGTHS[strength], split)
-        report("sklearn_sparse, untuned", partial(ours, n_atoms), None, 1, split)
+    warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn[.]")
+    warnings.filterwarnings("ignore", "n_components > n_samples")
+    for title, split in labelled.large_sets(folder):
+        compare(title, CLASSIFIERS, [split], [1, 2, 3])
+    for title, splits in labelled.small_sets():
+        compare(title, {name: CLASSIFIERS[name] for name in ON_SMALL_SETS}, splits, [1])
+    for title, splits in labelled.regression_sets():
+        compare(f"{title}, variance unexplained", REGRESSORS, splits, [1])
