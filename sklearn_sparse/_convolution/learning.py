@@ -21,7 +21,7 @@ from .strips import Strip
 
 # Sigma has a floor, as a share of the signal's size where it is loud. It starts high, and falls
 # only when the atoms have converged. Otherwise small events would cover up the atoms' errors.
-_FIRST_FLOOR, _LAST_FLOOR, _FLOOR_STEP = 0.1, 1e-3, 5
+_FIRST_FLOOR, _LAST_FLOOR, _FLOOR_STEP = 0.1, 0.005, 5
 _SILENCE = 1e-6  # the least such size, in the strips' unit. Below it there is only rounding.
 _STEADY = 0.02  # the relative change of the penalty at which it counts as settled
 _PATIENCE = 10  # steps without a new smallest one, after which they count as cycling
@@ -170,7 +170,8 @@ class Learning:
             position, atom = events.position + shifts[events.atom], events.atom
             moved = Activations(position, atom, events.amplitude * factors[atom])
             is_seen = strip.observed.reshape(-1, atoms[0].size).sum(axis=1) > 0
-            return moved.where(is_seen[position // length] | is_seen[position // length + 1])
+            kept = np.flatnonzero(is_seen[position // length] | is_seen[position // length + 1])
+            return moved.where(kept[np.argsort(position[kept], kind="stable")])
 
         atoms = normalised(atoms * signs[:, None, None])
         state = replace(state, events=self._each(move, state.events)).with_atoms(atoms)
