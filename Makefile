@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BENCHMARKS ?= speed
 
-.PHONY: demo test benchmark
+.PHONY: demo test docs benchmark
 .PRECIOUS: .venv-%/installed
 
 demo: .venv-examples/installed
@@ -13,6 +13,11 @@ test: .venv-test/installed
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
 	.venv-test/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# A warning, such as a broken link, is an error. The tests run the manual's examples.
+docs: .venv-docs/installed
+	rm -rf docs/generated
+	.venv-docs/bin/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
 
 benchmark: .venv-benchmark/installed
 	.venv-benchmark/bin/python -m benchmarks $(BENCHMARKS) $(if $(DATA),--data $(DATA))

@@ -79,9 +79,10 @@ class FirstGrid(TransformerMixin, BaseEstimator):
 
     def fit(self, X, y=None):
         beta = self.share * float(np.sqrt(X.var(axis=0).sum()))
-        options = {"fit_method": "map", "positive_code": True, "sparse_output": True}
-        learner = SparseCodingLearner(N_FEATURES, beta=beta, sigma=1.0, **options)
-        self.steps_ = make_pipeline(learner.set_params(random_state=self.seed), MaxAbsScaler())
+        learner = SparseCodingLearner(
+            N_FEATURES, beta=beta, sigma=1.0, fit_method="map", positive_code=True, center=True
+        ).set_params(sparse_output=True, random_state=self.seed)
+        self.steps_ = make_pipeline(learner, MaxAbsScaler())
         self.steps_.fit(X)
         return self
 

@@ -1,23 +1,22 @@
-"""Codes as features before a classifier, tuned by the classifier's accuracy."""
+"""Features that are trained for the labels, before a linear classifier, with no settings."""
 
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, train_test_split
-from sklearn.pipeline import Pipeline
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
 
-from sklearn_sparse import SparseCodingLearner
+from sklearn_sparse import SparseCodingFeatures
 
 
-def main(n_atoms=128, sigmas=(2.0, 3.5)):
-    X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
+def main(n_rows=1200):
+    X, X_test, y, y_test = train_test_split(
+        *load_digits(return_X_y=True), train_size=n_rows, random_state=0
+    )
     classifier = LogisticRegression(max_iter=5000)
-    print(f"Accuracy on pixels: {classifier.fit(X, y).score(X_test, y_test):.3f}")
+    print(f"Accuracy on pixels:   {classifier.fit(X, y).score(X_test, y_test):.3f}")
 
-    coder = SparseCodingLearner(n_atoms, split_sign=True, random_state=0)
-    grid = {"coder__sigma": sigmas, "coder__fit_method": ["marginal", "map"]}
-    search = GridSearchCV(Pipeline([("coder", coder), ("classifier", classifier)]), grid, cv=3)
-    search.fit(X, y)
-    print(f"Accuracy on codes:  {search.score(X_test, y_test):.3f} with {search.best_params_}")
+    model = make_pipeline(SparseCodingFeatures(random_state=0, verbose=1), classifier).fit(X, y)
+    print(f"Accuracy on features: {model.score(X_test, y_test):.3f}")
 
 
 if __name__ == "__main__":
