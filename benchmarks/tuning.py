@@ -48,13 +48,21 @@ def tune(method, X, y):
     error = cache(lambda cell: np.mean([each(cell) for each in testers]))
     if method.whole_grid:
         return min(np.ndindex(*sizes), key=error)
-    cell, previous = tuple((size - 1) // 2 for size in sizes), None
-    while sizes and cell != previous:
-        previous = cell
-        for axis in reversed(range(len(sizes))):
-            near = [i for i in (cell[axis] - 1, cell[axis] + 1) if 0 <= i < sizes[axis]]
-            cell = min([cell, *((*cell[:axis], i, *cell[axis + 1 :]) for i in near)], key=error)
-    return cell
+
+    def climb(cell, axes):
+        previous = None
+        while cell != previous:
+            previous = cell
+            for axis in axes:
+                near = [i for i in (cell[axis] - 1, cell[axis] + 1) if 0 <= i < sizes[axis]]
+                near = [(*cell[:axis], i, *cell[axis + 1 :]) for i in near]
+                if axis < len(sizes) - 1 and len(method.model_ladders) == 1:
+                    # Other features want another penalty.
+                    near = [climb(each, [len(sizes) - 1]) for each in near]
+                cell = min([cell, *near], key=error)
+        return cell
+
+    return climb(tuple((size - 1) // 2 for size in sizes), range(len(sizes))[::-1])
 
 
 def test_errors(method, splits, seeds):
