@@ -46,7 +46,7 @@ def main(n_atoms=256, shares=(0.025, 0.05, 0.1, 0.2), sigmas=(0.5, 1.0, 2.0)):
     print(f"  best: {search.best_params_}, held-out log-likelihood {search.score(X_test):.1f}")
 
     Path("output").mkdir(exist_ok=True)
-    plot_atoms(best, (8, 8), n_columns=32).figure.savefig("output/digits.png", bbox_inches="tight")
+    plot_atoms(best, (8, 8)).figure.savefig("output/digits.png", bbox_inches="tight")
     print("The atoms are in output/digits.png")
 
 
