@@ -65,7 +65,7 @@ def wild_rows(count: int) -> Warning | None:
     return UserWarning(
         f"{count} wild row(s), far larger than all the others, were left out of the fit. If they "
         "hold a sentinel such as -9999, replace it with NaN, and the rest of each row is used. "
-        "If they are real, set the learner's wild_rows='keep', or its gains='learn'."
+        "If they are real, set wild_rows='keep' or gains='learn' in the learner."
     )
 
 

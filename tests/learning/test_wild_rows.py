@@ -161,3 +161,19 @@ def test_a_sentinel_is_found_where_most_rows_are_zero(per_feature):
     assert n_wild(rows, per_feature) == 0
     rows[7, 3] = -9999
     assert n_wild(rows, per_feature) == 1
+
+
+@pytest.mark.parametrize(("unit", "value"), [(None, -999.9), (None, 500), (0.01, -32768)])
+def test_a_stream_knows_a_lone_sentinel_by_its_value(unit, value):
+    rows = X[:768].astype(np.float32) if unit is None else np.round(X[:768] / unit)
+    rows[600, 3] = value
+    with pytest.warns(UserWarning, match="^1 wild row"):
+        SparseCodingLearner(2, random_state=0).partial_fit(rows)
+
+
+def test_a_stream_of_whole_numbers_keeps_its_spikes():
+    rng = np.random.default_rng(0)
+    spikes = (rng.random((2560, 16)) < 0.001) * rng.integers(100, 900, (2560, 16))
+    rows = rng.integers(-5, 6, spikes.shape) + spikes
+    model = SparseCodingLearner(2, sigma=3, random_state=0).partial_fit(rows)
+    np.testing.assert_allclose(model.mean_, rows.mean(axis=0))

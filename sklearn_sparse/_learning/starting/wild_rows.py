@@ -4,7 +4,8 @@ Dropping a real row is worse than keeping a wild one, and sparse data has heavy 
 and far minorities. So size alone proves nothing. Wild rows must lie above a gap in the rows' sizes
 that even a power-law tail through the rows below would not explain. And they must be one of:
 
-- **Sentinels:** rows that are ordinary but for one value, which recurs or is a whole number.
+- **Sentinels:** rows that are ordinary but for one value, which recurs or looks chosen: a usual
+  one such as −9999, or a whole number in a column of fractions.
 - **Strays:** rows of any shape, which are too few to be a part of the data. A stream cannot know
   whether later rows will fill the gap, so there it must be vast.
 
@@ -26,6 +27,8 @@ _CHANCE = 1e-6  # that an ordinary row, or an ordinary gap, is taken for a wild 
 _UPPER = 0.05  # the share of the ordinary rows that count as their largest
 _MIN_RATIO = 6.0  # a wild row is at least this many times the size of those
 _MIN_GAP, _VAST_GAP = 3.0, 300.0
+_NINES = [10**digits - 0.1**places for digits in range(2, 8) for places in range(3)]
+_USUAL_VALUES = np.array([*_NINES, 2**15 - 1, 2**15, 2**16 - 1], np.float32)  # of either sign
 _NEIGHBOURS = 10  # the rows just below a gap, which show how heavy the tail is there
 
 
@@ -36,6 +39,7 @@ class Suspects(NamedTuple):
     weights: Array
     sizes: Array
     values: Array  # of the entry that lies furthest out
+    look_chosen: Array  # whether that value does
     rests: Array  # the size without the entries of that value
 
 
@@ -44,6 +48,7 @@ class Screen(NamedTuple):
 
     centres: Array
     scales: Array
+    has_fractions: Array  # for each column
     sample: Array  # the sizes of some rows, descending, and without zeros
     past: Moments | None  # of a stream, if the rows are its next batch
 
@@ -51,7 +56,9 @@ class Screen(NamedTuple):
     def fit(cls, sample: Array, per_feature: bool, past: Moments | None = None) -> "Screen":
         centres, scales = robust_frame(sample, per_feature)
         sizes = np.sort(row_sizes((sample - centres) / scales))[::-1]
-        return cls(centres, scales, sizes[sizes > 0], past)
+        return cls(
+            centres, scales, np.any(sample > np.floor(sample), axis=0), sizes[sizes > 0], past
+        )
 
     @property
     def bar(self) -> float:
@@ -64,9 +71,12 @@ class Screen(NamedTuple):
         deviations = (rows - self.centres) / self.scales
         sizes = row_sizes(deviations)
         index = np.flatnonzero((sizes > self.bar) & (weights > 0))
-        values = rows[index, np.argmax(np.nan_to_num(np.abs(deviations[index])), axis=1)]
+        columns = np.argmax(np.nan_to_num(np.abs(deviations[index])), axis=1)
+        values = rows[index, columns]
+        is_usual = np.isin(np.abs(values).clip(max=1e30).astype(np.float32), _USUAL_VALUES)
+        look_chosen = is_usual | ((values == np.floor(values)) & self.has_fractions[columns])
         rests = row_sizes(np.where(rows[index] == values[:, None], 0, deviations[index]))
-        return Suspects(index, weights[index], sizes[index], values, rests)
+        return Suspects(index, weights[index], sizes[index], values, look_chosen, rests)
 
     def wild(self, suspects: Suspects, whole: Moments, in_stream: bool) -> Array:
         """The numbers of the wild rows. `whole` is of all the rows that were looked at."""
@@ -110,10 +120,9 @@ class Screen(NamedTuple):
 
 
 def _are_sentinels(rows: Suspects, ordinary_size: float) -> bool:
-    values, n_different = np.unique(rows.values), len(np.unique(rows.rests))
-    recur = 2 * len(values) <= n_different
-    are_round = len(values) <= 3 and np.all(values == np.round(values))
-    return bool((recur or are_round) and np.median(rows.rests) < _MIN_GAP * ordinary_size)
+    recur = 2 * len(np.unique(rows.values)) <= len(np.unique(rows.rests))
+    are_marked = recur or rows.look_chosen.all()
+    return bool(are_marked and np.median(rows.rests) < _MIN_GAP * ordinary_size)
 
 
 def wild_among(rows: Array, per_feature: bool) -> Array:
