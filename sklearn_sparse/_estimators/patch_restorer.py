@@ -174,6 +174,7 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
         with self._restored_on_error():
             learner = self._new_learner()
             check_positive("learner__sigma", learner.sigma, "scale", "learn")
+            check_option("learner__gains", learner.gains, "equal")  # a gain would scale the noise
             stacks, seed = self._record_geometry(X), draw_seed(learner.random_state)
             sound = self._sound_entries(stacks, seed)
             patches = self._sample(sound, seed)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def plot_prior(model: Any, X: Any, *, bins: int = 61, ax: Axes | None = None) -> Axes:
     """Draw the prior's density over a histogram of the codes, on a log scale.
 
-    Each code is divided by its atom's width, so that all share one prior.
+    Each code is divided by its atom's width and its row's gain, so that all share one prior.
     MAP codes are shrunk, so they pile up at zero even under the true prior. Look at the tails.
 
     Parameters
@@ -80,7 +80,7 @@ def _signed_codes(found: Found, X: Any) -> Array:
     learner = copy(found.learner).set_params(split_sign=False, sparse_output=False)
     if found.wrapper is not None and hasattr(learner, "feature_names_in_"):
         del learner.feature_names_in_  # the wrapper has checked the names, and taken them off
-    return np.asarray(learner.transform(X))
+    return np.asarray(learner.transform(X)) / np.asarray(learner.row_gains(X))[:, None]
 
 
 def plot_loss(model: Any, *, ax: Axes | None = None) -> Axes:

@@ -139,3 +139,13 @@ def test_empty_flat_and_huge_rows_get_finite_answers(name):
     assert gains[1] < 0.1 * gains[4] < 1e-9 * gains[3]
     assert not model.transform(X)[:2].any()
     np.testing.assert_allclose(model.score_samples(X[4:]), scores[4:], rtol=1e-9)
+
+
+def test_gains_are_found_where_similar_atoms_of_very_uneven_widths_trouble_ep():
+    rng = np.random.default_rng(0)
+    atoms = np.cumsum(np.cumsum(rng.normal(size=(32, 16)), axis=1), axis=1)
+    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+    params = PRIORS["root"] | {"widths": np.geomspace(0.1, 100, 32), "sigma": 0.1}
+    equal, model = (fixed(atoms, **params) for _ in range(2))
+    model._state = replace(model._state, gains=GainPrior(WEIGHTS, CENTRES, 4 * SPREADS))
+    assert np.abs(np.log(model.row_gains(equal.sample(2000, random_state=0)[0]))).max() < 1.5

@@ -5,7 +5,8 @@ import pytest
 from scipy import sparse
 from sklearn.model_selection import GridSearchCV
 
-from sklearn_sparse import SparseCodingLearner
+from sklearn_sparse import PatchRestorer, SparseCodingLearner
+from sklearn_sparse.plot import plot_prior
 from tests.helpers import NO_DATA_WARNINGS, matched_cosines, planted, with_holes
 
 pytestmark = pytest.mark.filterwarnings(NO_DATA_WARNINGS, "ignore:fit stopped at max_iter")
@@ -145,3 +146,13 @@ def test_a_search_without_labels_chooses_gains():
 def test_an_unknown_option_is_refused_by_name(name):
     with pytest.raises(ValueError, match=name):
         learner(**{name: "auto"}).fit(X)
+
+
+def test_the_restorer_refuses_gains():
+    with pytest.raises(ValueError, match="learner__gains"):
+        PatchRestorer(learner()).fit(np.ones((1, 16, 16)))
+
+
+def test_the_plot_of_the_prior_shows_codes_at_a_gain_of_one(model):
+    edges = plot_prior(model, X).patches[0].get_data().edges
+    assert edges.max() < 3 * np.abs(EVEN @ np.linalg.pinv(ATOMS)).max()

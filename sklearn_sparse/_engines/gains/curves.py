@@ -17,6 +17,7 @@ from .slopes import choose_slopes
 _MAX_ROUNDS = 8
 _STEP_RANGE = (0.2, 1.5)  # in the log gain. Over a shorter step, errors would decide the power.
 _NEAR = 0.3  # to the most likely log gain
+_ROWS_PER_PROBE = 8  # among rough curves, one in this many measures its power in any case
 _LEAST_SLOPE = 0.02  # for each entry. Under one-sided priors a slope can even be negative.
 
 
@@ -48,10 +49,14 @@ class Curves(NamedTuple):
 
 
 class CurveFinder:
-    """Threads may share it. A row's curve does not depend on the other rows."""
+    """Threads may share it. Unless it is `rough`, a row's curve does not depend on the others.
 
-    def __init__(self, problem: Problem) -> None:
-        self.shared, self.general = choose_slopes(problem)
+    A power takes a second slope to measure. `rough` curves, which serve for learning, get one only
+    if the first was far from the peak. The rest borrow the median power of a few rows.
+    """
+
+    def __init__(self, problem: Problem, rough: bool = False) -> None:
+        self.rough, (self.shared, self.general) = rough, choose_slopes(problem)
         density, atoms = problem.density, problem.atoms
         if isinstance(density, SpikeSlabDensity):
             variances, least_power = density.rates(len(atoms)) * density.width**2, 1.0
@@ -68,7 +73,7 @@ class CurveFinder:
         left = squares > 0
         if self.shared and (index := np.flatnonzero(left & (counts == rows.shape[1]))).size:
             whole, left[index] = rows[index], False
-            first = self.shared.slopes(whole, n_passes=0)
+            first = self.shared.gaussian_slopes(whole)
             peaks[index], powers[index] = self._search(self.shared.slopes, whole, first)
         if left.any():
             peaks[left], powers[left] = self._search(self.general.slopes, rows[left], squares[left])
@@ -81,17 +86,20 @@ class CurveFinder:
         counts = np.sum(~np.isnan(rows), axis=1)
         places = np.log(np.maximum(squares / counts, 1e-300)) / 2
         powers, index = np.full(len(rows), 1.4), np.arange(len(rows))
-        peaks, excesses, steps = np.zeros((3, len(rows)))
+        excesses, steps = np.zeros((2, len(rows)))
+        is_probe = index % (_ROWS_PER_PROBE if self.rough else 1) == 0
         for turn in range(_MAX_ROUNDS):
+            places[index] += steps[index]
             found = slopes(rows[index] * np.exp(-places[index, None])) / counts[index]
             excess = np.log(np.fmax(found, _LEAST_SLOPE))
             if turn:
-                secants = (excesses[index] - excess) / steps[index]
-                powers[index] = np.clip(secants, *self.power_range)
-            gaps = excess / powers[index]
-            peaks[index], excesses[index] = places[index] + gaps, excess
+                secants = np.clip((excesses[index] - excess) / steps[index], *self.power_range)
+                if turn == 1:
+                    powers[:] = np.median(secants[is_probe[index]])
+                powers[index] = secants
+            gaps, excesses[index] = excess / powers[index], excess
             steps[index] = np.copysign(np.clip(np.abs(gaps), *_STEP_RANGE), gaps)
-            places[index] += steps[index]
-            if turn and not (index := index[np.abs(gaps) > _NEAR]).size:
+            index = index[(np.abs(gaps) > _NEAR) | (is_probe[index] & (turn == 0))]
+            if not len(index):
                 break
-        return peaks, powers
+        return places + excesses / powers, powers

@@ -5,6 +5,8 @@ where the slope equals its number of observed entries. Each row gets the quickes
 that is accurate for it.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from ..._model.standard import Problem
@@ -20,6 +22,7 @@ from ..tilted import tilt_cavities
 
 # The code exceeded 3% of the time, over the median. Laplace has 5, and a power of 0.5 has 10.
 _MAX_TAIL_RATIO = 12.0
+_MAX_PASSES, _SETTLED = 8, 0.08  # passes end once one changes the slope by less than this share
 
 
 class SlopesFromCodes:
@@ -55,48 +58,74 @@ class GaussianSlopes:
 
 
 class SlopesFromEp:
-    """From expectation propagation, stopped as early as for a gradient."""
+    """From expectation propagation, stopped as early as for a gradient.
+
+    A slope is a small difference of large terms, so where EP has not converged it can have any
+    size or sign. There it is held near the slope from MAP codes, which is always positive.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.engine = ExpectationPropagation(problem, Request(Task.GRADIENT))
 
     def slopes(self, rows: Array) -> Array:
-        residuals = rows - self.engine.posterior(rows).mean @ self.problem.atoms
-        return np.nansum(rows * residuals, axis=1)
+        means, _, converged = self.engine.posterior(rows)
+        found = np.nansum(rows * (rows - means @ self.problem.atoms), axis=1)
+        if not converged.all():
+            safe = self.from_codes.slopes(rows[~converged])
+            found[~converged] = np.clip(found[~converged], safe / 4, 2 * safe)
+        return found
+
+    @cached_property
+    def from_codes(self) -> SlopesFromCodes:
+        return SlopesFromCodes(self.problem)
 
 
 class SharedSlopes:
-    """For complete rows, from a few passes of EP in which all rows share one factorisation.
+    """For complete rows, from passes of EP in which all rows share one factorisation.
 
     These are the passes of `ep.shortcut`. They fail under one-sided or very heavy-tailed priors.
+    Elsewhere they may swing on a row with a few huge codes, which then gets `full` EP.
     """
 
-    def __init__(self, full: ExpectationPropagation) -> None:
-        self.frame, self.prior, density = full.whole, full.runner.prior, full.problem.density
+    def __init__(self, full: SlopesFromEp) -> None:
+        self.full, density = full, full.problem.density
+        self.frame, self.prior = full.engine.whole, full.engine.runner.prior
         self.variance, self.atoms = density.typical_variance, self.frame.by_atom
         self.precisions = 1 / (1 + self.variance * np.sum(self.atoms**2, axis=0))  # of C
         totals = 1 / (self.atoms**2 @ self.precisions)
         self.to_cavities = (self.atoms * self.precisions).T * totals
         self.spreads = np.maximum(totals - self.variance, 1 / np.sum(self.atoms**2, axis=1))
-        self.n_passes, self.damping = (2, 1.0) if density.log_concave else (3, 0.7)
+        self.damping = 1.0 if density.log_concave else 0.7
 
     @staticmethod
     def suit(density: Density) -> bool:
         tail, median = density.exceeded_with(np.array([0.03, 0.5]))
         return not density.positive and bool(tail < _MAX_TAIL_RATIO * median)
 
-    def slopes(self, rows: Array, n_passes: int | None = None) -> Array:
-        """With no passes, the codes count as Gaussian."""
+    def gaussian_slopes(self, rows: Array) -> Array:
+        """As if the codes were Gaussian."""
         inside, outside = self.frame.split(rows)
+        return inside**2 @ self.precisions + np.einsum("ij,ij->i", outside, outside)
+
+    def slopes(self, rows: Array) -> Array:
+        inside, outside = self.frame.split(rows)
+        beyond = np.einsum("ij,ij->i", outside, outside)
+        found, index = inside**2 @ self.precisions + beyond, np.arange(len(rows))
         sites, residuals = np.zeros((len(rows), len(self.atoms))), inside
-        for _ in range(self.n_passes if n_passes is None else n_passes):
+        for _ in range(_MAX_PASSES):
             centres = sites + residuals @ self.to_cavities
             means = tilt_cavities(self.prior, centres, self.spreads).mean
             goals = means + (means - centres) * (self.variance / self.spreads)
             sites += self.damping * (goals - sites)
             residuals = inside - sites @ self.atoms
-        return (inside * residuals) @ self.precisions + np.einsum("ij,ij->i", outside, outside)
+            new = (inside * residuals) @ self.precisions + beyond[index]
+            moves, found[index] = ~(np.abs(new - found[index]) < _SETTLED * new), new
+            if not moves.any():
+                return found
+            index, inside, sites, residuals = (a[moves] for a in (index, inside, sites, residuals))
+        found[index] = self.full.slopes(rows[index])
+        return found
 
 
 def choose_slopes(
@@ -114,4 +143,4 @@ def choose_slopes(
         return None, SlopesFromCodes(problem)
     full = SlopesFromEp(problem)
     can_share = SharedSlopes.suit(density) and problem.atoms.any()
-    return SharedSlopes(full.engine) if can_share else None, full
+    return SharedSlopes(full) if can_share else None, full

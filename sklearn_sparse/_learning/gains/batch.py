@@ -12,6 +12,7 @@ from ..._model.standard import StandardForm
 from ..._parallel import map_blocks
 from ..._types import Array
 from .. import batches, schedule
+from ..large.lasso import LassoStage
 from ..large.spike_slab import SupportWarmUp
 from ..plan import Plan
 from ..stages.warm_up import WarmUp
@@ -26,25 +27,26 @@ def step(state: State, plan: Plan, data: Rows, level: int) -> tuple[State, list[
     """Give the stage a levelled batch, and learn the gains' prior and the mean from it."""
     assert state.gains is not None
     rows, rate = data.take(batches.draw(state, plan, data)), schedule.rate(level)
-    gains, own_slopes = state.gains, []
-    # In a warm-up, beta and sigma are not fitted yet.
-    if isinstance(state.stage, WarmUp | SupportWarmUp) and not plan.streaming:
-        drawn = expected = sizes.log_gains(rows, state.moments, plan)
-        is_flat = drawn <= FLOOR
-    else:
-        points = posterior(
-            _curves(state, plan, rows).lowered(gains.offset), prior.open_minded(gains)
-        )
-        (drawn, is_flat), expected = _draw(points, state.rng(Purpose.GAINS)), points.mean
+    gains, own_slopes, is_search = state.gains, [], _is_search(state, plan, level)
+    if plan.streaming or not is_search:  # else beta and sigma are not fitted yet
+        curves = _curves(state, plan, rows, rough=True).lowered(gains.offset)
+        points = posterior(curves, prior.open_minded(gains))
         shares = prior.batch_shares(gains, points)
         own_slopes = [] if plan.fit_dict else [prior.slope(gains, shares)]
         gains = prior.update(gains, shares, _PRIOR_RATE * rate, state.moments.n_rows)
+    if is_search:
+        # To a model that lacks an atom, the rows that hold it look loud. They would be turned
+        # down, and the atom never found.
+        drawn = expected = _log_sizes(state, plan, rows)
+        is_flat = drawn <= FLOOR
+    else:
+        (drawn, is_flat), expected = _draw(points, state.rng(Purpose.GAINS)), points.mean
+        # With an offset that is one step old, it and sigma would chase each other in circles.
+        drawn = drawn - (gains.offset - state.gains.offset)
 
     new, slopes = state, own_slopes
     if plan.fit_dict or plan.learns_hyperparameters:
-        # Flat rows say nothing of the atoms, and would only drag sigma and the widths down.
-        kept = ~is_flat | is_flat.all()
-        batch = sizes.levelled(rows[kept], state.moments.means * plan.center, drawn[kept])
+        batch = sizes.as_batch(rows, state.moments.means * plan.center, drawn, is_flat)
         new, slopes = state.stage.step(state, plan, Rows(batch), level)
         slopes = slopes and slopes + own_slopes
     new = replace(new, gains=gains)
@@ -59,9 +61,24 @@ def as_levelled(state: State, plan: Plan, rows: Array) -> Array:
     return sizes.levelled(rows, state.moments.means * plan.center, np.log(gains))
 
 
-def _curves(state: State, plan: Plan, rows: Array) -> Curves:
+def _is_search(state: State, plan: Plan, level: int) -> bool:
+    """Whether the stage is still looking for atoms, under a lasso of its own."""
+    if isinstance(state.stage, LassoStage):
+        return plan.fit_dict and level == 0
+    return isinstance(state.stage, WarmUp | SupportWarmUp)
+
+
+def _log_sizes(state: State, plan: Plan, rows: Array) -> Array:
+    """As the search sees the rows, or its whitening would make rows of mere noise the largest."""
+    if not (isinstance(state.stage, WarmUp) and (whitening := state.stage.whitening)):
+        return sizes.log_gains(rows, state.moments, plan)
+    seen = whitening.apply((rows - state.moments.means * plan.center) / state.column_scales)
+    return sizes.log_sizes(seen / (state.scaled_moments.spread * whitening.power_ratio**0.5))
+
+
+def _curves(state: State, plan: Plan, rows: Array, rough: bool = False) -> Curves:
     form = StandardForm(state.model(plan))
-    finder, standard = CurveFinder(form.problem), form.standard_rows(rows)
+    finder, standard = CurveFinder(form.problem, rough), form.standard_rows(rows)
     parts = map_blocks(lambda block: finder.find(standard[block]), len(rows), _BLOCK, plan.n_jobs)
     return Curves(*map(np.concatenate, zip(*parts, strict=True)))
 

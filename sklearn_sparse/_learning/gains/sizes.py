@@ -21,12 +21,21 @@ def log_gains(rows: Array, moments: Moments, plan: Plan) -> Array:
     means = moments.means * plan.center
     squares = moments.column_spreads**2 + (moments.means - means) ** 2
     scales = np.sqrt(squares if plan.noise_per_feature else moments.power(plan.center))
-    sizes = row_sizes((rows - means) / np.where(scales > 0, scales, np.inf))
-    return np.log(np.maximum(sizes, np.exp(FLOOR - 1))).clip(FLOOR)
+    return log_sizes((rows - means) / np.where(scales > 0, scales, np.inf))
+
+
+def log_sizes(rows: Array) -> Array:
+    return np.log(np.maximum(row_sizes(rows), np.exp(FLOOR - 1))).clip(FLOOR)
 
 
 def levelled(rows: Array, mean: Array, log_gains: Array) -> Array:
     return mean + (rows - mean) * np.exp(-log_gains[:, None])
+
+
+def as_batch(rows: Array, mean: Array, log_gains: Array, is_flat: Array) -> Array:
+    """Levelled rows to learn from. Flat ones say nothing of atoms, and would drag sigma down."""
+    kept = ~is_flat | is_flat.all()
+    return levelled(rows[kept], mean, log_gains[kept])
 
 
 def first_moments(sample: Array, plain: Moments, plan: Plan) -> Moments:

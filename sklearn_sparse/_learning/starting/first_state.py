@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._model.gains import FLOOR
 from ..._types import Array
 from .. import fixed_atoms
 from ..atoms import normalised, row_sizes, unit_atoms
 from ..gains.prior import first_prior
-from ..gains.sizes import levelled, log_gains
+from ..gains.sizes import as_batch, log_gains
 from ..large import choose as large
 from ..moments import Moments
 from ..near_pairs import near_pairs
@@ -29,7 +30,7 @@ def first_state(plan: Plan, moments: Moments, sample: Array, seed: int) -> State
     if plan.learns_gains:
         rough = log_gains(sample, moments, plan)
         gains = first_prior(rough, moments.n_rows)
-        sample = levelled(sample, moments.means * plan.center, rough)
+        sample = as_batch(sample, moments.means * plan.center, rough, rough <= FLOOR)
     sample = sample - moments.means * plan.center
     sample /= scales
     sizes, scaled = row_sizes(sample), moments.divided_by(scales)
