@@ -86,8 +86,9 @@ class DaskRows(Rows):
     def _apply(self, function: Callable[[Array], T], index: Array) -> list[T]:
         chunks, edges = self._chunks
         pieces = np.split(index, np.searchsorted(index, edges[1:-1]))
+        shared = dask.delayed(_Box(function), traverse=False)  # it goes to each worker only once
         tasks = [
-            dask.delayed(_Task(function, piece - start))(chunk)
+            dask.delayed(_Task(piece - start))(shared, chunk)
             for chunk, start, piece in zip(chunks, edges, pieces, strict=False)
             if len(piece)
         ]
@@ -137,12 +138,12 @@ class _Box:
 
 
 class _Task:
-    def __init__(self, function: Callable[[Array], Any], index: Array) -> None:
-        self.function, self.index = function, index
+    def __init__(self, index: Array) -> None:
+        self.index = index
 
-    def __call__(self, chunk: Any) -> _Box:
+    def __call__(self, function: _Box, chunk: Any) -> _Box:
         with worker_threads():
-            return _Box(Rows(chunk).reduce(self.function, self.index))
+            return _Box(Rows(chunk).reduce(function.value, self.index))
 
 
 class _Map:

@@ -60,6 +60,8 @@ class SparseCodingLearner(
     ----------
     n_components : int, default=None
         The number of atoms. None takes the rows of `dict_init`, or else the number of features.
+        A dictionary is *large* with over 2,048 atoms and at least four for each feature, under
+        the Laplace or the spike-and-slab prior. Only a large one may have over 16,384.
     prior : str or Prior, default="laplace"
         The shape ``S``: "laplace", "cauchy", "pareto", "logcosh", "generalized_gaussian",
         "gaussian", "spike_and_slab", or an object from `sklearn_sparse.priors`.
@@ -80,6 +82,8 @@ class SparseCodingLearner(
         `sigma` and `widths` then describe a typical row, whose gain is 1.
     fit_method : {"marginal", "map"}, default="marginal"
         What the atoms minimise: the cross-entropy, or the classic objective at the MAP codes.
+        The Laplace likelihood can hardly tell a large dictionary's atoms apart, so there
+        "marginal" learns them by a lasso, and only beta, sigma and the widths by likelihood.
     transform_method : {"map", "mean", "omp"}, default="map"
         Whether `transform` gives the posterior's mode, its mean, or the greedy codes of
         orthogonal matching pursuit, which ignore the prior.
@@ -114,7 +118,7 @@ class SparseCodingLearner(
     max_iter : int, default=3000
         The most minibatch steps that one call of `fit` takes, both stages together.
     batch_size : int, default=256
-        The rows in one step.
+        The rows in one step. A large dictionary learns its atoms from at least 4,096.
     tol : float, default=0.1
         Learning slows, and at last stops, when a run of steps gains less than `tol` times the
         sampling error of the fit. Smaller is slower and more thorough.
@@ -456,7 +460,8 @@ class SparseCodingLearner(
         -------
         log_likelihood : ndarray or lazy Dask array of shape (n_samples,)
             ``log P(x)`` in nats, by expectation propagation, or by annealing under spike and
-            slab. The same row always gets the same value.
+            slab. A large dictionary uses quicker approximations. The same row always gets the
+            same value.
         """
         return self._rows(X).map(jobs.Score(self._model()), self.n_jobs)[0]
 

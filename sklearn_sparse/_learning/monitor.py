@@ -17,6 +17,7 @@ _WORK = 2e7  # multiplications for one point of the curve, roughly
 _HEAVY_TAIL_SWEEPS = 3
 _GAINS_PER_ROW = 3  # at which a row's likelihood is computed
 _MIN_ROWS, _MAX_ROWS = 2, 256
+_LARGE_ROWS = 32  # for a large dictionary
 
 
 def draw_rows(state: State, plan: Plan, data: Rows) -> Array:
@@ -29,6 +30,7 @@ def draw_rows(state: State, plan: Plan, data: Rows) -> Array:
     if plan.learns_gains:
         row_cost *= _GAINS_PER_ROW
     count = int(np.clip(_WORK / row_cost, _MIN_ROWS, _MAX_ROWS)) if plan.marginal else _MAX_ROWS
+    count = _LARGE_ROWS if plan.is_large else count
     return data.take(data.draw(count, np.random.default_rng([state.seed, 0, Purpose.MONITOR])))
 
 

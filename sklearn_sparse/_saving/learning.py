@@ -22,6 +22,12 @@ from .._learning.updates.hyperparameters import ShapeMemory
 from .._learning.updates.surplus import Tally
 from .._model.gains import GainPrior
 
+_LASSO = {
+    "clip_norm": "clip_norm",
+    "trusts_atoms": "trusts_atoms",
+    "record": "record",
+    "loss": "loss",
+}
 # For each class: its saved name, and the attribute behind each saved field.
 _LAYOUT: dict[type, tuple[str, dict[str, str]]] = {
     State: (
@@ -107,11 +113,8 @@ _LAYOUT: dict[type, tuple[str, dict[str, str]]] = {
             "activations": "activations",
         },
     ),
-    LassoStage: ("lasso", {"clip_norm": "clip_norm", "record": "record", "loss": "loss"}),
-    SupportWarmUp: (
-        "support warm-up",
-        {"clip_norm": "clip_norm", "record": "record", "loss": "loss"},
-    ),
+    LassoStage: ("lasso", _LASSO),
+    SupportWarmUp: ("support warm-up", _LASSO),
     SupportStage: ("support", {"record": "record", "n_steps": "n_steps", "is_lean": "is_lean"}),
     Record: (
         "record",

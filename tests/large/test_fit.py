@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 
 from sklearn_sparse import SparseCodingLearner
+from sklearn_sparse._estimators import parameters
 from sklearn_sparse._learning.large import arithmetic
 from tests.helpers import fixed, matched_cosines, planted, unit_atoms, with_holes
 
@@ -145,6 +146,16 @@ def test_fixed_atoms_stay_and_are_not_learned_again(early, params):
     model = SparseCodingLearner(dict_init=start, fit_dict=is_free, random_state=0, **params).fit(X)
     np.testing.assert_array_equal(model.components_[:100], start[:100])
     assert n_found(model, ATOMS[100:]) >= 58
+
+
+@brief
+@pytest.mark.parametrize("params", KINDS)
+def test_given_atoms_survive_batches_that_use_each_only_a_few_times(early, monkeypatch, params):
+    monkeypatch.setattr(parameters, "_LARGE_BATCH", 40)
+    model = SparseCodingLearner(
+        dict_init=ATOMS, batch_size=40, max_iter=8, random_state=0, **params
+    )
+    assert matched_cosines(model.fit(X).components_, ATOMS).min() > 0.97
 
 
 @brief

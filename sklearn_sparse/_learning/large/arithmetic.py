@@ -1,7 +1,7 @@
 """The heavy part of a large dictionary's step: coding a batch, and refitting the atoms to it."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -76,16 +76,17 @@ class _Blocks(NamedTuple):
 
 
 class _Coder:
-    """It travels to a worker without its engine, which is built there."""
-
     def __init__(self, coding: Coding, n_jobs: int | None) -> None:
-        self.model, self.size, self.clip_norm, self.max_support = coding
-        self.n_jobs = n_jobs
+        self.coding, self.n_jobs = coding, n_jobs
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It travels to a worker without its engine, which is built there once for all chunks."""
+        return _Coder, (self.coding, self.n_jobs)
 
     @cached_property
     def prepared(self) -> tuple[StandardForm, ShortlistLasso | ShortlistSupports]:
-        form = StandardForm(self.model)
-        engine = ShortlistLasso if self.model.density.is_laplace else ShortlistSupports
+        form = StandardForm(self.coding.model)
+        engine = ShortlistLasso if form.model.density.is_laplace else ShortlistSupports
         return form, engine(form.problem, Request(Task.CODES, rough=True))
 
     def __call__(self, rows: Array) -> _Blocks:
@@ -96,11 +97,12 @@ class _Coder:
         return blocks._replace(sums=[add_up(blocks.sums)])
 
     def _of(self, rows: Array) -> _Blocks:
-        (form, engine), (n_atoms, n_features) = self.prepared, self.model.atoms.shape
+        (form, engine), (model, size, clip_norm, max_support) = self.prepared, self.coding
+        n_atoms, n_features = model.atoms.shape
         rows = form.standard_rows(rows)
-        rows /= np.maximum(row_sizes(rows) * form.unit / self.clip_norm, 1)[:, None]
+        rows /= np.maximum(row_sizes(rows) * form.unit / clip_norm, 1)[:, None]
         if isinstance(engine, ShortlistSupports):
-            (codes, residuals, _), doubts = engine.search(rows, self.max_support)
+            (codes, residuals, _), doubts = engine.search(rows, max_support)
         else:
             codes, residuals, _ = engine.sparse_codes(rows)
             doubts = Doubts(np.zeros(n_atoms), np.zeros(n_atoms), np.zeros(n_features))
@@ -115,8 +117,8 @@ class _Coder:
             np.einsum("ij,ij->j", residuals, residuals) + doubts.fit_variances,
             np.sum(~np.isnan(rows), axis=0),
         )
-        codes.data *= form.code_units[codes.indices] / self.size
-        residuals *= form.unit / self.size
+        codes.data *= form.code_units[codes.indices] / size
+        residuals *= form.unit / size
         return _Blocks([codes.astype(np.float32)], [residuals.astype(np.float32)], [sums])
 
 

@@ -48,6 +48,7 @@ _TUNING_ROWS, _WIDTH_ROWS = 64, 256
 class LassoStage(Stage):
     name = "lasso"
     clip_norm: float = np.inf  # the search shrinks rows of a larger RMS, so that none can dominate
+    trusts_atoms: bool = True  # whether it began with atoms that were given or learned
     record: Record | None = None
     loss: float = 0.0  # the search's objective, as a moving average
 
@@ -80,7 +81,7 @@ class LassoStage(Stage):
         coding = Coding(model, data_size(state, plan), clip_norm)
         batch = arithmetic.code(coding, data, index, plan.n_jobs)
         sums, record = batch.sums, self.record or Record.blank(len(state.atoms))
-        record = record.after(sums, schedule.rate(level), state.step)
+        record = record.after(sums, schedule.rate(level), state.step, self.trusts_atoms)
         # Nats are counted as if the noise were as large as the residuals.
         misfit = sums.squared_errors.sum() / max(sums.n_observed.sum(), 1) or 1.0
         state, record, slope = move_atoms(

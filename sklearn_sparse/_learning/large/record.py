@@ -36,12 +36,23 @@ class Record(NamedTuple):
     def blank(cls, n_atoms: int) -> Record:
         return cls(*np.zeros((5, n_atoms)))
 
-    def after(self, batch: Sums, rate: float, n_steps: int) -> Record:
-        """A stage's first batches are coded with a poor model, and are forgotten faster."""
-        share = rate * batch.n_rows / (_ROWS_PER_ATOM * len(self.uses))
-        kept = 1 - max(min(share, 0.5), 3 / (4 + n_steps))
-        new = batch.n_rows, batch.uses, batch.energies, batch.worths, 0
-        return Record(*(kept * old + part for old, part in zip(self, new, strict=True)))
+    def after(self, batch: Sums, rate: float, n_steps: int, trusts_atoms: bool) -> Record:
+        """A stage's first batches are coded with a poor model, and are forgotten faster.
+
+        Atoms that the stage did not draw start as if they rested on a full record.
+        """
+        usual = 1 - min(rate * batch.n_rows / (_ROWS_PER_ATOM * len(self.uses)), 0.5)
+        kept = min(usual, 1 - 3 / (4 + n_steps))
+        inertia = self.inertia * (usual if trusts_atoms else kept)
+        if trusts_atoms and not self.n_rows.any():
+            inertia += _ROWS_PER_ATOM * batch.energies.sum() / batch.n_rows
+        return Record(
+            kept * self.n_rows + batch.n_rows,
+            kept * self.uses + batch.uses,
+            kept * self.energies + batch.energies,
+            kept * self.worths + batch.worths,
+            inertia,
+        )
 
     def per_row(self, sums: Array) -> Array:
         return sums / np.maximum(self.n_rows, 1)

@@ -57,7 +57,7 @@ class SupportStage(Stage):
         max_support = usual + _DEVIATIONS * (usual + 1) ** 0.5
         coding = Coding(state.model(plan), data_size(state, plan), max_support=max_support)
         batch = arithmetic.code(coding, data, index, plan.n_jobs)
-        sums, record = batch.sums, record.after(batch.sums, rate, self.n_steps)
+        sums, record = batch.sums, record.after(batch.sums, rate, self.n_steps, trusts_atoms=True)
         slopes = _prior_slopes(state, plan, sums)
         if plan.fit_dict:
             state, record, slope = move_atoms(state, plan, record, batch, state.sigma**2)
