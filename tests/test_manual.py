@@ -7,6 +7,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 import sklearn_sparse
 from sklearn_sparse import plot, priors
@@ -25,6 +26,14 @@ EXAMPLES = {
     "edges": ({"side": 5, "n_atoms": 16}, "output/edges.png"),
     "own_prior": ({"n_rows": 600}, "Hyperbolic"),
     "restore": ({"size": 32}, "filled: "),
+    "sentences": (
+        {
+            "sentences": ["a cat", "a dog", "the cat", "the dog"] * 5,
+            "embed": lambda texts: TfidfVectorizer().fit_transform(texts).toarray(),
+            "n_atoms": 4,
+        },
+        "  the dog",
+    ),
     "stream": ({"n_rows": 2000}, "of the codes are not zero"),
 }
 
