@@ -53,13 +53,6 @@ def _measure_channel(patches: Array, n_entries: int, kind: str) -> noise.Noise:
     found = noise.measure(patches, n_entries, kind)
     if not found.variance:
         return found
-    if found.gain:
-        # Where counts are few the transform leaves less noise than it should, so measure again.
-        stabiliser = Stabiliser(1.0, np.ones(1), np.array([found.gain]), np.array([found.offset]))
-        left = noise.measure(stabiliser.forward(patches[..., None])[..., 0], n_entries, "white")
-        found = noise.Noise(
-            left.variance * found.variance, left.variance * found.gain, found.offset
-        )
     least = _LEAST_NOISE_AMONG_HOLES if np.isnan(patches).mean() > 0.2 else _LEAST_NOISE
     least *= contrast.rms(contrast.tamed_rows(patches[..., None]))
     return found if found.variance > least**2 else noise.Noise()

@@ -70,3 +70,8 @@ def test_the_inverse_of_a_mean_transformed_count_is_the_mean_count(mean):
     counts = np.arange(300.0)
     denoised = stats.poisson.pmf(counts, mean) @ stabiliser.forward(2 * counts[:, None] + 50)
     assert (stabiliser.inverse(denoised)[0] - 50) / 2 == pytest.approx(mean, abs=0.02)
+
+
+def test_a_large_part_with_hardly_any_counts_does_not_lower_the_gain():
+    counts = np.random.default_rng(0).poisson(np.where(CAMERA < 60, 0.4, CAMERA / 25))
+    assert measured(counts).gains[0] == pytest.approx(1, rel=0.1)
