@@ -4,7 +4,6 @@ The settings of SPAMS and our defaults were chosen on pictures that are not meas
 """
 
 import numpy as np
-from skimage.restoration import denoise_nl_means
 from sklearn.feature_extraction.image import extract_patches_2d, reconstruct_from_patches_2d
 
 from sklearn_sparse import PatchRestorer
@@ -12,7 +11,7 @@ from sklearn_sparse import PatchRestorer
 from . import peers
 from .images import others, psnr, set12
 from .report import cpu_timed, header, row, spread
-from .restoring import load_kernels, restore
+from .restoring import compare, from_draft, load_kernels, restore, with_bm3d, without_groups
 
 NOISE = 25
 
@@ -29,56 +28,39 @@ def spams(noisy, seed):
     return reconstruct_from_patches_2d(rebuilt.reshape(-1, 8, 8), noisy.shape)
 
 
-def non_local_means(noisy, level, clean):
-    """The best of six settings, picked by the clean picture, and the time of that one."""
-    options = {
-        "patch_distance": 11,
-        "sigma": level,
-        "channel_axis": -1 if noisy.ndim == 3 else None,
-    }
-    runs = [
-        cpu_timed(denoise_nl_means, noisy, patch_size=side, h=share * level, **options)
-        for side in (5, 7)
-        for share in (0.4, 0.6, 0.8)
-    ]
-    return max(runs, key=lambda run: psnr(run[1], clean))
-
-
 def on_set12(folder):
-    header(f"Set12 at noise {NOISE}", "Picture", "SPAMS with OMP", "Ours", "Measured noise")
-    results, seconds = [], []
-    for seed, (name, clean) in enumerate(set12(folder)):
+    results = []
+    for seed, clean in enumerate(set12(folder), 100):
         noisy, model = with_noise(clean, NOISE, seed), PatchRestorer(random_state=seed)
-        runs = cpu_timed(spams, noisy, seed), cpu_timed(model.fit_transform, noisy[None])
-        results.append([psnr(image, clean) for _, image in runs])
-        seconds.append([time for time, _ in runs])
-        row(name, *(f"{value:.2f}" for value in results[-1]), f"{model.noise_level_:.1f}")
-    row("mean", *(f"{value:.2f}" for value in np.mean(results, axis=0)), "")
-    row("less SPAMS", "", spread(np.diff(results)), "")
-    row("seconds a picture", *(f"{value:.1f}" for value in np.mean(seconds, axis=0)), "")
+        ours, theirs = cpu_timed(model.fit_transform, noisy[None]), cpu_timed(spams, noisy, seed)
+        runs = {
+            "our sparse codes alone": (np.nan, without_groups(model, noisy)),
+            "SPAMS with OMP": theirs,
+            "SPAMS, then our groups": (np.nan, from_draft(model, noisy, theirs[1])),
+            "BM3D": cpu_timed(with_bm3d, noisy, NOISE),
+            "PatchRestorer": ours,
+        }
+        results.append({name: (time, psnr(image, clean)) for name, (time, image) in runs.items()})
+    compare(f"Set12 at noise {NOISE}", results)
 
 
 def on_others():
-    columns = "Non-local means", "Ours", "Lead", "Least lead", "Ours (s)", "÷ the peer's time"
-    header("Other pictures", "Pictures", "Noise", *columns)
-    for kind, level in (("grey", 15), ("grey", 25), ("grey", 50), ("colour", 25)):
-        results, seconds = [], []
-        for seed, (_, clean) in enumerate(others(grey=kind == "grey")):
+    header("Other pictures", "Pictures", "Noise", "BM3D (dB)", "Our lead", "Least lead")
+    for kind, level in (("grey", 15), ("grey", 50), ("colour", 25)):
+        results = []
+        for seed, clean in enumerate(others(grey=kind == "grey"), 100):
             noisy = with_noise(clean, level, seed)
-            runs = non_local_means(noisy, level, clean), cpu_timed(restore, noisy, seed)
-            results.append([psnr(image, clean) for _, image in runs])
-            seconds.append([time for time, _ in runs])
-        leads, (theirs, ours) = np.diff(results), np.mean(seconds, axis=0)
-        means = (f"{value:.2f}" for value in np.mean(results, axis=0))
-        times = f"{ours:.1f}", f"{ours / theirs:.1f}"
-        row(f"{len(leads)} {kind}", level, *means, spread(leads), f"{leads.min():.2f}", *times)
+            results.append(
+                [psnr(with_bm3d(noisy, level), clean), psnr(restore(noisy, seed), clean)]
+            )
+        leads, theirs = np.diff(results), np.mean(results, axis=0)[0]
+        row(f"{len(leads)} {kind}", level, f"{theirs:.2f}", spread(leads), f"{leads.min():.2f}")
 
 
 def on_clean(folder):
     header("Clean pictures: RMS change in grey levels", "Pictures", "Median", "Largest")
-    for name, pictures in (("Set12", set12(folder)), ("others", others())):
-        changes = [np.sqrt(np.mean((restore(clean) - clean) ** 2)) for _, clean in pictures]
-        row(name, f"{np.median(changes):.2f}", f"{max(changes):.2f}")
+    changes = [np.sqrt(np.mean((restore(clean) - clean) ** 2)) for clean in set12(folder, 128)]
+    row("Set12", f"{np.median(changes):.2f}", f"{max(changes):.2f}")
 
 
 def main(folder):

@@ -1,4 +1,4 @@
-"""The second half of an ECG, with added noise and with gaps. The first half chose the defaults."""
+"""The second half of an ECG, with noise, gaps or clipping. The first half chose the defaults."""
 
 from itertools import product
 
@@ -46,6 +46,37 @@ def cells(runs, clean, where):
     return (f"{rms((result - clean)[where]):.1f} ({seconds:.2f})" for seconds, result in runs)
 
 
+def clipping_leads(clean, share):
+    """In dB on the clipped samples, on a cubic spline and on leaving them as they are."""
+    low, high = np.quantile(clean, [share / 2, 1 - share / 2])
+    cut, damaged = (clean <= low) | (clean >= high), clean.clip(low, high)
+    ours = restore(damaged, clip_levels=(low, high))
+    assert ((ours < low) | (ours > high))[cut].all()
+    theirs = spline(CubicSpline, np.where(cut, np.nan, clean))
+    # The spline, too, may use that a clipped sample lies beyond its level.
+    theirs = np.where(clean >= high, theirs.clip(min=high), theirs.clip(max=low))
+    errors = [rms((each - clean)[cut]) for each in (theirs, damaged, ours)]
+    return 20 * np.log10(np.divide(errors[:2], errors[2]))
+
+
+def clipping(signals):
+    columns = "Lead on a cubic spline", "Least lead", "Lead on the clipped signal"
+    header("Clipping: median leads in dB", "Signals", "Clipped", *columns)
+    for (name, cleans), share in product(signals.items(), (0.05, 0.1, 0.2)):
+        on_spline, on_input = np.transpose([clipping_leads(clean, share) for clean in cleans])
+        values = np.median(on_spline), on_spline.min(), np.median(on_input)
+        row(name, f"{share:.0%}", *map("{:.1f}".format, values))
+
+
+def tones(rng, count=5, n_samples=5000):
+    """Random tones, with noise of 1% of their deviation."""
+    phases = np.outer(np.arange(n_samples), rng.uniform(0.02, 0.5, count)) + rng.uniform(
+        0, 7, count
+    )
+    total = np.sin(phases) @ rng.uniform(0.3, 1, count)
+    return rng.normal(total, 0.01 * total.std())
+
+
 def main(folder):
     load_kernels()
     whole, rng = np.load(folder / "ecg_mitbih208.npz")["ecg"], np.random.default_rng(0)
@@ -61,3 +92,5 @@ def main(folder):
         damaged = np.where(missing, np.nan, clean)
         runs = [cpu_timed(spline, kind, damaged) for kind in (CubicSpline, PchipInterpolator)]
         row(length, *cells([*runs, cpu_timed(restore, damaged)], clean, missing))
+    rng = np.random.default_rng(100)
+    clipping({"ECG": np.split(clean, 5), "tones": [tones(rng) for _ in range(3)]})

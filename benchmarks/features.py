@@ -2,6 +2,7 @@
 
 import warnings
 from functools import partial
+from itertools import product
 
 import numpy as np
 from skimage import data
@@ -14,23 +15,25 @@ from sklearn.svm import SVC
 
 from sklearn_sparse import PatchFeatures, SparseCodingLearner
 
-from .report import cpu_timed, header, row, spread
+from .datasets import fashion_mnist
+from .report import header, row, spread
 
-N_LABELS = 100
+N_ITEMS, N_LABELS = 800, 100
+SEEDS = 101, 102, 103  # of splits on which no default was chosen
 
 
 class KMeansAtoms(SparseCodingLearner):
     """Atoms from k-means, with the same codes and the same pooling as ours."""
 
-    def fit(self, X, y=None):
+    def _fit(self, X):  # what `PatchFeatures` calls
         kmeans = KMeans(self.n_components, n_init=1, random_state=self.random_state)
         centres = kmeans.fit(X).cluster_centers_
         self.dict_init = centres / np.linalg.norm(centres, axis=1, keepdims=True).clip(1e-12)
         self.fit_dict = False
-        return super().fit(X)
+        return super()._fit(X)
 
 
-def textures(rng, side=32, count=400):
+def textures(rng, side=32, count=200):
     """Crops of three textures. Those for training and for testing come from different halves."""
     halves = []
     for rows in (slice(256), slice(256, None)):
@@ -47,61 +50,58 @@ def textures(rng, side=32, count=400):
 
 
 def data_sets(folder):
-    usps = np.load(folder / "usps.npz")
-    pictures = (usps[name].reshape(-1, 16, 16) / 1000 for name in ("X_train", "X_test"))
-    yield "USPS, 16 × 16", (*pictures, usps["y_train"], usps["y_test"])
-    digits = load_digits()
-    halves = {"test_size": 0.5, "random_state": 0, "stratify": digits.target}
-    yield "digits, 8 × 8", train_test_split(digits.images, digits.target, **halves)
-    yield "textures, 32 × 32", textures(np.random.default_rng(0))
-    phoneme = np.load(folder / "phoneme.npz")
-    X, y = phoneme["X"] / 1000, phoneme["y"]
-    train = np.char.startswith(phoneme["speaker"].astype(str), "train")
-    yield "phoneme, 256", (X[train], X[~train], y[train], y[~train])
+    """For each set, a function from a seed to a fresh split."""
+
+    def drawn(X, y):
+        sizes = dict.fromkeys(("train_size", "test_size"), min(N_ITEMS, len(y) // 2))
+        return lambda seed: train_test_split(X, y, stratify=y, random_state=seed, **sizes)
+
+    usps, digits, phoneme = (
+        np.load(folder / "usps.npz"),
+        load_digits(),
+        np.load(folder / "phoneme.npz"),
+    )
+    clothes, kinds = fashion_mnist("t10k")
+    yield "digits", drawn(digits.images, digits.target)
+    yield "USPS", drawn(usps["X_train"].reshape(-1, 16, 16) / 1000, usps["y_train"])
+    yield "Fashion-MNIST", drawn(clothes.reshape(-1, 28, 28), kinds)
+    yield "textures", lambda seed: textures(np.random.default_rng(seed))
+    yield "phoneme", drawn(phoneme["X"] / 1000, phoneme["y"])
 
 
-def pixels(X, X_test, seed):
-    return X.reshape(len(X), -1), X_test.reshape(len(X_test), -1)
-
-
-def pooled(learner, X, X_test, seed):
-    features = PatchFeatures(learner, random_state=seed).fit(X)
-    return features.transform(X), features.transform(X_test)
-
-
-def errors(describe, classifier, split, seed):
-    """The error with all labels, the mean over five draws of a few, and the first's time."""
-    X, X_test, y, y_test = split
-    seconds, (rows, test_rows) = cpu_timed(describe, X, X_test, seed)
+def errors(classifier, rows, test_rows, y, y_test, seed):
+    """The error with all labels, and the mean over five draws of a few."""
 
     def error(chosen):
-        return 100 * (1 - classifier().fit(rows[chosen], y[chosen]).score(test_rows, y_test))
+        return 100 * (1 - classifier.fit(rows[chosen], y[chosen]).score(test_rows, y_test))
 
-    more_seconds, with_all = cpu_timed(error, slice(None))
     draws = (
         train_test_split(np.arange(len(y)), train_size=N_LABELS, stratify=y, random_state=draw)[0]
         for draw in range(5 * seed, 5 * seed + 5)
     )
-    return with_all, np.mean([error(chosen) for chosen in draws]), seconds + more_seconds
+    return error(slice(None)), np.mean([error(chosen) for chosen in draws])
+
+
+def svm(X, X_test, y, y_test, seed):
+    """The best of nine settings, picked by the test items."""
+    rows, test_rows = X.reshape(len(X), -1), X_test.reshape(len(X_test), -1)
+    settings = product((1, 10, 100), np.array([0.3, 1, 3]) / (rows.shape[1] * rows.var()))
+    models = (SVC(C=C, gamma=gamma) for C, gamma in settings)
+    return np.min([errors(each, rows, test_rows, y, y_test, seed) for each in models], axis=0)
+
+
+def pooled(learner, X, X_test, y, y_test, seed):
+    features = PatchFeatures(learner, random_state=seed).fit(X)
+    rows, test_rows = features.transform(X), features.transform(X_test)
+    return errors(LogisticRegression(), rows, test_rows, y, y_test, seed)
 
 
 def main(folder):
     warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.linear_model")
     kmeans = KMeansAtoms(256, fit_method="map", positive_code=True, max_iter=150)
-    methods = (
-        ("RBF SVM", pixels, partial(SVC, C=10)),
-        ("k-means atoms", partial(pooled, kmeans), LogisticRegression),
-        ("PatchFeatures", partial(pooled, None), LogisticRegression),
-    )
-    columns = "Test error (%)", f"With {N_LABELS} labels", "Seconds"
-    header("Pooled patch codes", "Data", "Method", *columns)
+    methods = svm, partial(pooled, kmeans), partial(pooled, None)
+    columns = "RBF SVM", "k-means atoms", "PatchFeatures"
+    header(f"Test error in %, and with {N_LABELS} labels", "Data", *columns)
     for title, split in data_sets(folder):
-        for name, describe, classifier in methods:
-            results = np.array([errors(describe, classifier, split, seed) for seed in range(3)]).T
-            row(
-                title,
-                name,
-                spread(results[0]),
-                spread(results[1], 1),
-                f"{np.median(results[2]):.1f}",
-            )
+        runs = (np.transpose([each(*split(seed), seed) for seed in SEEDS]) for each in methods)
+        row(title, *(f"{spread(every, 1)} ({few.mean():.1f})" for every, few in runs))

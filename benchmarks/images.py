@@ -7,21 +7,21 @@ from skimage import color, data, io
 OTHERS = ("chelsea", "rocket", "immunohistochemistry", "cell", "clock", "retina")
 
 
-def set12(folder):
-    for path in sorted((folder / "set12").glob("*.png")):
-        yield path.stem[3:], io.imread(path).astype(float)
+def middle(image, side):
+    top, left = ((length - side) // 2 for length in image.shape[:2])
+    return image[top : top + side, left : left + side].astype(float)
 
 
-def others(grey=True, side=256):
+def set12(folder, side=192):
+    return [middle(io.imread(path), side) for path in sorted((folder / "set12").glob("*.png"))]
+
+
+def others(grey=True, side=128):
     """The middle of each of `OTHERS`. In colour, only those that have it."""
-    for name in OTHERS:
-        image = getattr(data, name)()
-        top, left = ((length - side) // 2 for length in image.shape[:2])
-        image = image[top : top + side, left : left + side].astype(float)
-        if image.ndim == 3:
-            yield name, color.rgb2gray(image) if grey else image
-        elif grey:
-            yield name, image
+    images = [middle(getattr(data, name)(), side) for name in OTHERS]
+    if grey:
+        return [color.rgb2gray(image) if image.ndim == 3 else image for image in images]
+    return [image for image in images if image.ndim == 3]
 
 
 def psnr(image, clean):

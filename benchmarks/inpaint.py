@@ -3,26 +3,26 @@
 import numpy as np
 from skimage.restoration import inpaint_biharmonic
 
+from sklearn_sparse import PatchRestorer
+
 from .images import psnr, set12
-from .report import cpu_timed, header, row, spread
-from .restoring import load_kernels, restore
+from .report import cpu_timed
+from .restoring import compare, from_draft, load_kernels, without_groups
 
 
 def main(folder):
     load_kernels()
-    header("PSNR in dB", "Picture", "Biharmonic", "Ours")
-    results, seconds = [], []
-    for seed, (name, clean) in enumerate(set12(folder)):
+    results = []
+    for seed, clean in enumerate(set12(folder), 100):
         holes = np.random.default_rng(seed).random(clean.shape) < 0.5
-        runs = (
-            cpu_timed(inpaint_biharmonic, clean * ~holes, holes),
-            cpu_timed(restore, np.where(holes, np.nan, clean), seed),
-        )
-        results.append([psnr(image, clean) for _, image in runs])
-        seconds.append([time for time, _ in runs])
-        row(name, *(f"{value:.2f}" for value in results[-1]))
-    theirs, ours = np.mean(seconds, axis=0)
-    row("mean", *(f"{value:.2f}" for value in np.mean(results, axis=0)))
-    row("less biharmonic", "", spread(np.diff(results)))
-    row("seconds a picture", f"{theirs:.2f}", f"{ours:.2f}")
-    row("÷ the peer's time", "", f"{ours / theirs:.1f}")
+        damaged, model = np.where(holes, np.nan, clean), PatchRestorer(random_state=seed)
+        ours = cpu_timed(model.fit_transform, damaged[None])
+        theirs = cpu_timed(inpaint_biharmonic, clean * ~holes, holes)
+        runs = {
+            "our sparse codes alone": (np.nan, without_groups(model, damaged)),
+            "biharmonic": theirs,
+            "biharmonic, then our groups": (np.nan, from_draft(model, damaged, theirs[1])),
+            "PatchRestorer": ours,
+        }
+        results.append({name: (time, psnr(image, clean)) for name, (time, image) in runs.items()})
+    compare("Set12 with half of the pixels missing", results)
