@@ -28,8 +28,8 @@ from .tuning import Method, test_errors
 N_FEATURES = 256
 SCALERS = {"scaler": ("common", "standard")}
 SHARES = (0.025, 0.05, 0.1, 0.2)  # the lasso's penalty, as a share of a row's length
-GAMMAS = {"gamma": tuple(2.0**power for power in range(-5, 6))}
-STRENGTHS = {"C": (0.01, 0.1, 1, 10, 100, 1000, 10_000)}
+GAMMAS = {"gamma": tuple(2.0**power for power in range(-8, 9))}
+STRENGTHS = {"C": tuple(10.0**power for power in range(-4, 7))}
 
 
 class Scaler(TransformerMixin, BaseEstimator):
@@ -124,7 +124,7 @@ def svm(seed, C, gamma):
 def perceptron(seed, alpha):
     network = MLPClassifier(N_FEATURES, alpha=alpha, learning_rate_init=0.003, random_state=seed)
     to_unit_entries = FunctionTransformer(lambda X: X * X.shape[1] ** 0.5)
-    return make_pipeline(to_unit_entries, network.set_params(tol=1e-3))
+    return make_pipeline(to_unit_entries, network)
 
 
 def boosting(seed, max_leaf_nodes):
@@ -150,6 +150,7 @@ CLASSIFIERS = {
     "MLP": Method(scaled, SCALERS, perceptron, {"alpha": (0.001, 0.01, 0.1, 1, 10)}),
     "boosting": Method(scaled, {"scaler": ("common",)}, boosting, {"max_leaf_nodes": (8, 31)}),
 }
+ONE_SEED = ("with 128 features", "RBF SVM", "MLP", "boosting")
 ON_SMALL_SETS = ("SparseCodingFeatures", "raw columns", "Nystroem", "RBF SVM", "MLP", "boosting")
 REGRESSORS = {
     "SparseCodingFeatures": Method(partial(ours, target_type="continuous"), {}, ridge, {}),
@@ -161,7 +162,7 @@ REGRESSORS = {
 def compare(title, methods, splits, seeds):
     header(title, "Method", "Test error (%)", "Last setting")
     for name, method in methods.items():
-        errors, chosen = test_errors(method, splits, seeds[:1] if name == "RBF SVM" else seeds)
+        errors, chosen = test_errors(method, splits, seeds[:1] if name in ONE_SEED else seeds)
         row(name, spread(errors) if len(errors) > 1 else f"{errors[0]:.2f}", chosen)
 
 

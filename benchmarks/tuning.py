@@ -56,7 +56,7 @@ def tune(method, X, y):
             for axis in axes:
                 near = [i for i in (cell[axis] - 1, cell[axis] + 1) if 0 <= i < sizes[axis]]
                 near = [(*cell[:axis], i, *cell[axis + 1 :]) for i in near]
-                if axis < len(sizes) - 1 and len(method.model_ladders) == 1:
+                if axis < len(sizes) - 1 and list(method.model_ladders) == ["C"]:
                     # Other features want another penalty.
                     near = [climb(each, [len(sizes) - 1]) for each in near]
                 cell = min([cell, *near], key=error)

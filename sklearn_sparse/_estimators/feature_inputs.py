@@ -10,7 +10,14 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import type_of_target
 
-from .._checks import check_count, check_flag, check_positive, draw_seed
+from .._checks import (
+    check_count,
+    check_flag,
+    check_non_negative,
+    check_option,
+    check_positive,
+    draw_seed,
+)
 from .._data.rows import Rows, as_float
 from .._features import targets
 from .._features.settings import USUAL_ATOMS, USUAL_SIGMA, Settings
@@ -40,6 +47,8 @@ def read_settings(learner: SparseCodingLearner) -> Settings:
     check_positive("beta", learner.beta, "learn")
     check_positive("sigma", learner.sigma, "scale")
     check_flag("positive_code", learner.positive_code)
+    check_option("fit_method", learner.fit_method, "marginal", "map")
+    check_non_negative("tol", learner.tol)
     check_count("max_iter", learner.max_iter)
     check_count("batch_size", learner.batch_size)
     if (n_atoms := int(learner.n_components or USUAL_ATOMS)) > _MOST_ATOMS:
@@ -77,6 +86,8 @@ def take(data: Rows, rows: Array | slice) -> Any:
 
 def read_targets(y: Any, target_type: str, n_rows: int) -> tuple[Array, str]:
     """`y` as an array, and its type, which is "continuous", "binary" or "multiclass"."""
+    if hasattr(y, "isna") and np.any(y.isna()):  # scikit-learn's check fails on pandas.NA
+        raise ValueError("Input y contains NaN. Leave out the rows without a label.")
     y = check_array(y, accept_sparse=True, ensure_2d=False, dtype=None, input_name="y")
     y = y.toarray() if sparse.issparse(y) else y
     y = np.array(y.tolist()) if y.dtype == object else y

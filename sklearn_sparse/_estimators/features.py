@@ -33,6 +33,7 @@ from .frames import as_output
 from .learner import SparseCodingLearner
 from .wrapper import LearnerWrapper
 
+_LEAST_WEIGHT = 1e-12  # training is in single precision
 _MEASURED_ROWS = 2048  # on which the features' scale and `components_` are measured
 # Without labels, atoms are learned for a few steps under a penalty that makes each a typical row.
 _UNLABELLED_STEPS, _UNLABELLED_PENALTY, _UNLABELLED_LENGTH = 150, 0.3, 8.0
@@ -52,12 +53,14 @@ class SparseCodingFeatures(
     Parameters
     ----------
     learner : SparseCodingLearner, default=None
-        Holds the settings. None is 256 MAP atoms with `positive_code`, and batches of 128 rows.
+        Holds the settings. None is 256 MAP atoms with `positive_code`, and batches of 128 rows;
+        ``set_params(learner__n_components=64)`` changes one of these and keeps the rest.
         `n_components` is the number of features, up to 4,096. The lasso's penalty is
-        ``beta * sigma**2`` on rows whose entries have an RMS of 1, so ``sigma="scale"`` is 0.5;
-        ``beta="learn"`` is chosen on held-out rows. `max_iter` limits the steps of training.
-        `positive_code`, `split_sign`, `sparse_output` and `batch_size` act as usual, and
-        `fit_method` and `tol` only without ``y``. Any other setting is refused.
+        ``beta * sigma**2``, on rows that are scaled to entries of about 1. By default sigma is 0.5,
+        and held-out rows choose between two preset penalties; without ``y`` there is one.
+        `max_iter` limits the steps of training. `positive_code`, `split_sign`, `sparse_output` and
+        `batch_size` act as usual, and `fit_method` and `tol` only without ``y``. Any other setting
+        is refused.
     target_type : {"auto", "continuous", "binary", "multiclass"}, default="auto"
         What ``y`` holds. "auto" follows ``type_of_target``, which takes whole numbers as classes.
         Several columns, such as those of multilabel data, are taken as continuous.
@@ -142,7 +145,7 @@ class SparseCodingFeatures(
         X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
             The rows. Beyond 100,000 rows or 67 million stored entries, a random sample is used.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
-            Class labels, or numbers to predict.
+            Class labels, or numbers to predict. If all are the same, they are ignored.
         sample_weight : array-like of shape (n_samples,), default=None
             Rows count in proportion to their weights. Zero removes a row.
 
@@ -161,7 +164,7 @@ class SparseCodingFeatures(
             weights = read_weights(1 if sample_weight is None else sample_weight, data.n_rows)
             assert weights is not None
             rows = feature_inputs.training_rows(data, weights, settings.seed)
-            weights = weights[rows] / weights[rows].mean()
+            weights = np.maximum(weights[rows] / weights[rows].mean(), _LEAST_WEIGHT)
             targets = self.target_type_ = None
             if y is not None:
                 values, kind = feature_inputs.read_targets(y, self.target_type, data.n_rows)

@@ -9,15 +9,16 @@ from scipy import sparse
 
 from .._types import Array
 from .coder import lift
-from .table import Table, column_scales, principal_axes, scale_columns
+from .table import Table, column_limits, column_scales, limited, principal_axes, scale_columns
 
 _FILLING_ROUNDS = 3
 _LEAST_NOISE = 0.02  # as a share of a column's variance, so that no fill rests on a tiny axis
 
 
 class Standardiser(NamedTuple):
-    """Centres and scales rows, and fills their missing values under probabilistic PCA."""
+    """Clips, centres and scales rows, and fills their missing values under probabilistic PCA."""
 
+    limits: Array
     mean: Array
     factors: Array
     axes: Array  # features × axes, orthonormal
@@ -25,12 +26,15 @@ class Standardiser(NamedTuple):
 
     def table(self, X: Any, weights: Array | None = None) -> Table:
         """`X` is a float64 array or CSR matrix, and is left as it is."""
+        values = limited(X, self.limits)
         if sparse.issparse(X):
-            values, offset = scale_columns(X, self.factors), self.mean * self.factors
+            values = scale_columns(values, self.factors)
+            offset = (self.mean - np.clip(0, *self.limits)) * self.factors
             entries = values.tocoo()
             rows, columns = (index[np.isnan(entries.data)] for index in entries.coords)
         else:
-            values, offset = X - self.mean, np.zeros(len(self.mean))
+            offset = np.zeros(len(self.mean))
+            values -= self.mean
             values *= self.factors
             rows, columns = np.nonzero(np.isnan(values))
         table = Table(values, offset, np.ones(X.shape[0]) if weights is None else weights)
@@ -53,7 +57,10 @@ class Standardiser(NamedTuple):
 
 def fit_standardiser(X: Any, weights: Array, seed: int) -> tuple[Standardiser, Table]:
     """Missing values start at their column's mean, and are filled again as the axes improve."""
-    found = Standardiser(*column_scales(X, weights), np.zeros((X.shape[1], 1)), np.ones(1))
+    limits = column_limits(X)
+    mean, factors = column_scales(limited(X, limits), weights)
+    mean += np.clip(0, *limits) * sparse.issparse(X)
+    found = Standardiser(limits, mean, factors, np.zeros((X.shape[1], 1)), np.ones(1))
     table = found.table(X, weights)
     has_holes = np.isnan(X.data if sparse.issparse(X) else X).any()
     for _ in range(_FILLING_ROUNDS if has_holes else 1):

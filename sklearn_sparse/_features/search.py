@@ -103,7 +103,9 @@ class _Run:
     def _start(self, style: Style) -> Trainer:
         """The first atoms are rows, moved a little so that no two are the same."""
         fold, settings, rng = self.fold, self.settings, np.random.default_rng(self.settings.seed)
-        points = self.coordinates[np.resize(fold.judged[: fold.n_fitted], settings.n_atoms)]
+        rows = fold.judged[: fold.n_fitted]  # in random order
+        rows = rows[np.argsort(np.arange(len(rows)) * self.data.targets.commonness(rows))]
+        points = self.coordinates[np.resize(rows, settings.n_atoms)]
         metric = style.reach * np.eye(points.shape[1])
         atoms = lift(jittered(points, rng) @ metric)
         penalty = settings.penalty(style, self.data.principal_axes.shape[1])

@@ -17,6 +17,7 @@ from .._types import Array
 
 MAX_AXES = 64
 _SPARE_AXES, _POWER_STEPS = 16, 4  # of the randomised SVD (Halko, Martinsson and Tropp, 2011)
+_REACH = 3  # which puts a Gaussian column's limits at nine deviations
 _RIDGE_STEPS = 30  # of conjugate gradients
 
 
@@ -39,12 +40,40 @@ class Table:
         return self.values.T @ weighted - np.outer(self.offset, weighted.sum(axis=0))
 
 
+def column_limits(X: Any) -> Array:
+    """A low and a high limit for each column, beyond which a value would drown all the others.
+
+    They lie well outside the middle four fifths of its distinct values. So a placeholder such as
+    −999 counts once, however common it is, and so do a sparse column's zeros.
+    """
+    limits = np.tile([[-np.inf], [np.inf]], X.shape[1])
+    is_sparse = sparse.issparse(X)
+    X = X.tocsc() if is_sparse else X
+    for j in np.flatnonzero(np.diff(X.indptr) >= 9) if is_sparse else range(X.shape[1]):
+        values = X.data[X.indptr[j] : X.indptr[j + 1]] if is_sparse else X[:, j]
+        values = np.append(values, [0] * (len(values) < X.shape[0]))
+        values = np.unique(values[~np.isnan(values)])
+        if tenth := len(values) // 10:
+            low, high = values[tenth], values[-1 - tenth]
+            limits[:, j] = low - _REACH * (high - low), high + _REACH * (high - low)
+    return limits
+
+
+def limited(X: Any, limits: Array) -> Any:
+    """A clipped copy. A sparse one is shifted by what zero is clipped to, so that it stays so."""
+    if not sparse.issparse(X):
+        return np.clip(X, *limits)
+    at_entries = limits[:, X.indices]
+    values = np.clip(X.data, *at_entries) - np.clip(0, *at_entries)
+    return sparse.csr_array((values, X.indices, X.indptr), X.shape)
+
+
 def column_scales(X: Any, weights: Array) -> tuple[Array, Array]:
     """Each column's mean, and a factor that frees it of its units. Rows get an RMS length of 1.
 
     A column is divided by the geometric mean of its deviation and its range. The deviation alone
-    would blow up a pixel or a word that is nearly always zero, and the range alone would let one
-    outlier silence a column. A column that does not vary gets the factor 0.
+    would blow up a pixel or a word that is nearly always zero, and the range alone would let a
+    long tail quieten a column. A column that does not vary gets the factor 0.
     """
     if sparse.issparse(X):
         low, high = min_max_axis(X, 0, ignore_nan=True)

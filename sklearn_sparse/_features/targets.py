@@ -28,6 +28,10 @@ class Quantities:
         """Rows that are alike in this are spread evenly over the folds."""
         return self.values[:, 0]
 
+    def commonness(self, rows: Array) -> Array:
+        """A row is the less likely to become a first atom, the larger this is."""
+        return np.ones(len(rows))
+
     def columns(self, rows: Array | slice, count: int | None = None) -> Array:
         """What a perfect model would predict for these rows, in the first `count` outputs."""
         return self.values[rows, :count]
@@ -56,6 +60,10 @@ class Classes:
     @property
     def strata(self) -> Array:
         return self.values
+
+    def commonness(self, rows: Array) -> Array:
+        """So a class gets atoms in proportion to the root of its size, and a rare one has some."""
+        return np.sqrt(np.bincount(self.values)[self.values[rows]])
 
     def columns(self, rows: Array | slice, count: int | None = None) -> Array:
         return (self.values[rows, None] == np.arange(self.n_outputs)[:count]).astype(float)

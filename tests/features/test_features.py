@@ -114,6 +114,16 @@ def test_missing_values_cost_little_in_dense_and_sparse_tables():
     assert np.isfinite(model.transform(np.full((1, 13), np.nan))).all()
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("count", "value"), [(1, -1e30), (20, -999), (20, 0)])
+def test_extreme_values_do_not_silence_their_column(count, value, container):
+    X = 1000 + np.random.default_rng(0).normal(size=(800, 6))
+    y = X[:, 0] > 1000
+    X[:count, 0] = value
+    model = make_pipeline(small(), LogisticRegression()).fit(container(X[:500]), y[:500])
+    assert model.score(X[500:], y[500:]) > 0.9
+
+
 def test_a_wide_sparse_matrix_is_never_made_dense():
     rng = np.random.default_rng(0)
     y, words = rng.integers(2, size=4000), rng.integers(20, 10_000, size=(4000, 6))
@@ -130,6 +140,11 @@ def test_zero_weight_removes_a_row(wine_model):
     X, y = np.vstack([WINE, 1e6 * WINE[:30]]), np.append(CULTIVARS, [7] * 30)
     model = small().fit(X, y, sample_weight=np.arange(len(y)) < len(WINE))
     np.testing.assert_allclose(model.transform(WINE), wine_model.transform(WINE), atol=1e-3)
+
+
+def test_one_overwhelming_weight_does_not_break_the_fit():
+    weights = np.where(np.arange(len(WINE)) == 0, 1e50, 1)
+    assert np.isfinite(small().fit(WINE, CULTIVARS, weights).transform(WINE)).all()
 
 
 def test_weights_decide_which_rows_the_features_serve():
@@ -187,6 +202,9 @@ def test_whole_numbers_that_look_like_quantities_are_pointed_out():
         ({"learner__prior": "cauchy"}, CULTIVARS, "prior='cauchy'"),
         ({"learner__sigma": "learn"}, CULTIVARS, "sigma"),
         ({"learner__n_components": 10**5}, CULTIVARS, "at most 4,096"),
+        ({"learner__fit_method": "fast"}, CULTIVARS, "fit_method"),
+        ({"learner__tol": -1}, CULTIVARS, "tol"),
+        ({}, pd.Series(CULTIVARS, dtype="string").where(CULTIVARS > 0), "y contains NaN"),
         ({"target_type": "binary"}, CULTIVARS, "at most 2 classes"),
         ({"target_type": "ordinal"}, CULTIVARS, "target_type"),
         ({"target_type": "continuous"}, CULTIVARS.astype(str), "must hold numbers"),
