@@ -85,7 +85,7 @@ def coding_row(name, planted, penalty=0.3):
     alphacsc = seconds_to_reach(code, 0.2 / 1.5 ** np.arange(12), is_enough)
     codes = (partial(peers.sporco_codes, X, atoms, penalty, rho) for rho in (0.15, 0.3, 0.6))
     sporco = min(seconds_to_reach(code, (10, 14, 20, 30, 45, 70), is_enough) for code in codes)
-    row(name, f"{1e3 * ours:.0f}", f"{alphacsc / ours:.0f}", f"{sporco / ours:.0f}")
+    row(name, f"{1e3 * ours:.0f}", f"{alphacsc / ours:.1f}", f"{sporco / ours:.1f}")
 
 
 def coding():

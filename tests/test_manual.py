@@ -35,6 +35,7 @@ EXAMPLES = {
         "  the dog",
     ),
     "stream": ({"n_rows": 2000}, "of the codes are not zero"),
+    "waveforms": ({"n_samples": 5000}, "Noise level: 0.08"),
 }
 
 

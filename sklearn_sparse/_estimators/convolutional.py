@@ -65,7 +65,8 @@ class ConvolutionalLearner(
         events. "learn" takes it from the rate of events, and raises it where the noise is not
         white, by how much stronger the noise is along the atoms.
     sigma : float or "learn", default="learn"
-        The noise's standard deviation, in the signals' units. All channels share it.
+        The noise's standard deviation, in the signals' units. All channels share it. "learn"
+        gives at least 0.5% of the signals' size where they are loud.
     positive_code : bool, default=False
         Allow only positive amplitudes.
     dict_init : array-like of shape (n_components, atom_length[, n_channels]), default=None

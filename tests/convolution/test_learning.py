@@ -143,6 +143,12 @@ def test_a_search_picks_the_true_sigma_and_beta():
     assert (search.best_estimator_.sigma_, search.best_estimator_.beta_) == (0.1, 5)
 
 
+def test_atoms_that_start_off_centre_move_to_the_middle():
+    first = np.pad(PLANTED.waveforms, ((0, 0), (20, 20)))
+    first = np.array([first[0, 27:59], first[1, 1:33]])  # each is cut off, on opposite sides
+    assert_recovered(PLANTED, learner(atom_length=32, dict_init=first).fit(PLANTED.X), PLANTED.X)
+
+
 def test_the_fit_does_not_depend_on_threads(monkeypatch):
     monkeypatch.setattr(sampling, "_STRIP_LENGTHS", 70)  # a strip for each signal
     one, two = (learner(n_jobs=n_jobs).fit(PLANTED.X) for n_jobs in (1, 2))
