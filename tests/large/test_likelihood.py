@@ -9,6 +9,7 @@ from scipy.special import logsumexp
 
 from sklearn_sparse._engines.ep.engine import ExpectationPropagation
 from sklearn_sparse._engines.interface import Request, Task
+from sklearn_sparse._engines.large import spectrum
 from sklearn_sparse._engines.large.spectrum import SharedSpectrum
 from sklearn_sparse._engines.large.spike_slab import ShortlistSupports
 from sklearn_sparse._model.standard import Problem
@@ -89,6 +90,27 @@ def test_the_laplace_score_and_posterior_are_near_those_of_full_ep(positive, hol
     )
     for part, expected in zip(ours.posterior(rows)[:2], full.posterior(rows)[:2], strict=True):
         assert np.linalg.norm(part - expected) < 0.02 * np.linalg.norm(expected)
+
+
+def test_rows_far_from_a_one_sided_prior_need_no_full_ep():
+    problem, rows = laplace_problem(True)
+    problem, request = replace(problem, atoms=np.abs(problem.atoms)), Request(Task.LIKELIHOOD)
+    found = SharedSpectrum(problem, replace(request, rough=True)).likelihood(np.abs(rows))
+    assert found.converged.all()
+    expected = ExpectationPropagation(problem, request).likelihood(np.abs(rows)).log_density
+    np.testing.assert_allclose(found.log_density, expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize("positive", [False, True])
+def test_a_row_that_does_not_converge_gets_full_ep_or_a_lower_bound(positive, monkeypatch):
+    monkeypatch.setattr(spectrum, "_MAX_SWEEPS", 1)
+    (problem, rows), request = laplace_problem(positive), Request(Task.LIKELIHOOD)
+    expected = ExpectationPropagation(problem, request).likelihood(rows).log_density
+    found = SharedSpectrum(problem, request).likelihood(rows)
+    np.testing.assert_allclose(found.log_density, expected)
+    bounds = SharedSpectrum(problem, replace(request, rough=True)).likelihood(rows)
+    assert not bounds.converged.any()
+    assert np.all((bounds.log_density < expected) & (bounds.log_density > 5 * expected))
 
 
 @pytest.mark.parametrize("positive", [False, True])

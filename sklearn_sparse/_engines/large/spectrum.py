@@ -91,8 +91,11 @@ class SharedSpectrum(Engine):
 
     def likelihood(self, rows: Array) -> Likelihood:
         values, converged = np.zeros(len(rows)), np.zeros(len(rows), bool)
-        for index, _, _, sweep, has_converged in self._infer(rows):
+        for index, seen, _, sweep, has_converged in self._infer(rows):
             values[index], converged[index] = sweep.log_density, has_converged
+            for place in np.flatnonzero(~has_converged).tolist():
+                moments = sweep.means[place], sweep.variances[place]
+                values[index[place]] = self._bound(rows[index[place]], seen, *moments)
         if (lost := self._lost(converged)).size:
             values[lost], converged[lost] = self.full.likelihood(rows[lost])
         return Likelihood(values, converged)
@@ -107,6 +110,22 @@ class SharedSpectrum(Engine):
         if (lost := self._lost(converged)).size:
             means[lost], deviations[lost], converged[lost] = self.full.posterior(rows[lost])
         return Posterior(means, deviations, converged)
+
+    def _bound(self, row: Array, seen: Array, means: Array, variances: Array) -> float:
+        """A lower bound, since a sweep that has not converged can overstate by any amount.
+
+        It is ``E log P(x | s) − KL(q, prior)``, for independent codes of the prior's own shape.
+        """
+        atoms, rate = self.problem.atoms[:, seen], self.prior.rate
+        if self.prior.positive:
+            scales = sizes = means = np.maximum(means, 1e-12 / rate)
+            variances = scales**2
+        else:
+            scales = np.maximum(np.sqrt(np.abs(variances) / 2), 1e-12 / rate)
+            sizes = np.abs(means) + scales * np.exp(-np.abs(means) / scales)
+            variances = 2 * scales**2
+        misfit = np.sum((row[seen] - means @ atoms) ** 2 + variances @ atoms**2 + np.log(2 * np.pi))
+        return float(-misfit / 2 - np.sum(rate * sizes - np.log(rate * scales) - 1))
 
     def _lost(self, converged: Array) -> Array:
         """The rows for full EP, whose last resort needs a Gram matrix."""
@@ -158,8 +177,10 @@ class SharedSpectrum(Engine):
                 change = before - moves
                 steps *= np.abs(_dots(before, change)) / (_dots(change, change) + 1e-300)
                 steps = np.clip(steps, *_STEP_RANGE)
-            centres += steps * moves
-            variance *= np.clip(ratios, 0.5, 2)
+            # The centres make up for the change of variance, so that it moves no code's mean.
+            growth = variance * (np.clip(ratios, 0.5, 2) - 1)
+            centres += steps * moves - growth * sweep.pulls
+            variance += growth
             if is_done.any():
                 index, rows, centres, variance, steps, moves = (
                     part[~is_done] for part in (index, rows, centres, variance, steps, moves)
