@@ -11,7 +11,7 @@ out, so a minority of clean or extreme patches changes nothing.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,8 @@ from scipy import optimize
 from .._types import Array
 from . import grid
 
-WINDOWS = {1: (48,), 2: (8, 8), 3: (4, 4, 4)}  # the patches to measure, by their number of axes
+_WINDOWS = {1: (48,), 2: (8, 8), 3: (4, 4, 4)}  # the patches to measure, by their number of axes
+_PATCHES_PER_ENTRY = 10  # with fewer, the strong directions would fit the noise as well
 _MOST_WITH_HOLES = 3000  # patches, since each then needs a fit of its own
 _FEWEST_SEEN = 12  # entries of a patch. Among fewer, a curved surface looks like noise.
 _ROUNDING = 1e-12  # as a share of a patch's variance
@@ -57,6 +58,18 @@ class _Energies(NamedTuple):
         z = (np.cbrt(self.weak / expected) - 1 + self.spread) / np.sqrt(self.spread)
         outside = _BELOW + (_ABOVE - _BELOW) * (1 + np.tanh(z / 2)) / 2
         return -float(np.log(np.exp(-np.minimum(z * z / 2, 50)) + outside).mean())
+
+
+def window(stacks: Sequence[Array]) -> grid.Shape:
+    """The shape of the patches to measure. It is smaller where there would be too few of them."""
+    lengths = np.array([stack.shape[1:-1] for stack in stacks])
+    shape = tuple(np.minimum(lengths.min(axis=0), _WINDOWS[lengths.shape[1]]).tolist())
+    n_items = np.array([len(stack) for stack in stacks])
+    while n_items @ np.prod(lengths - shape + 1, axis=1) < _PATCHES_PER_ENTRY * math.prod(shape):
+        if math.prod(smaller := grid.shrunk(shape, math.prod(shape) - 1)) < _FEWEST_SEEN:
+            break
+        shape = smaller
+    return shape
 
 
 def measure(patches: Array, n_entries: int, kind: str) -> Noise:

@@ -21,9 +21,7 @@ def measure_noise(stacks: Sequence[Array], kind: str, level: float | None, seed:
     n_channels = stacks[0].shape[-1]
     if level and kind != "photon":
         return Stabiliser(level, np.full(n_channels, level), *np.zeros((2, n_channels)))
-    smallest = grid.smallest_shape(stacks)
-    shape = tuple(np.minimum(smallest, noise.WINDOWS[len(smallest)]))
-    patches = _varying_patches(stacks, shape, np.random.default_rng(seed))
+    patches = _varying_patches(stacks, noise.window(stacks), np.random.default_rng(seed))
     n_entries = sum(stack.size for stack in stacks) // n_channels
     found = [_measure_channel(each, n_entries, kind) for each in np.moveaxis(patches, -1, 0)]
     variances, gains, offsets = np.array(found).T

@@ -75,3 +75,9 @@ def test_the_inverse_of_a_mean_transformed_count_is_the_mean_count(mean):
 def test_a_large_part_with_hardly_any_counts_does_not_lower_the_gain():
     counts = np.random.default_rng(0).poisson(np.where(CAMERA < 60, 0.4, CAMERA / 25))
     assert measured(counts).gains[0] == pytest.approx(1, rel=0.1)
+
+
+@pytest.mark.parametrize("shape", [(1, 60), (1, 150), (20, 48), (1, 16, 16)])
+def test_the_noise_of_little_data_is_found(shape):
+    stack = noisy(np.sin(np.indices(shape).sum(axis=0) / 5), 0.3)[..., None]
+    assert survey.measure_noise([stack], "auto", None, 0).level == pytest.approx(0.3, rel=0.25)
