@@ -25,7 +25,7 @@ EXAMPLES = {
     "demo": ({"n_atoms": 16, "shares": [0.1], "sigmas": [0.1, 2]}, "'sigma': 2}"),
     "edges": ({"side": 5, "n_atoms": 16}, "output/edges.png"),
     "own_prior": ({"n_rows": 600}, "Hyperbolic"),
-    "restore": ({"size": 32}, "filled: "),
+    "restore": ({"size": 24}, "restored: "),
     "sentences": (
         {
             "sentences": ["a cat", "a dog", "the cat", "the dog"] * 5,
