@@ -165,6 +165,8 @@ class ExpectationPropagation(Engine):
 
     def gradient(self, rows: Array, neighbours: Neighbours, rng: np.random.Generator) -> Gradient:
         """A row on which EP fails adds nothing within the atoms' span."""
+        if not np.isnan(rows).any():
+            return self._group_gradient(rows, self.whole, neighbours)
         parts, is_left = [], np.ones(len(rows), bool)
         for index, entries, features in self.unrotated.groups(rows):
             out = self.runner.run(self.unrotated, entries, features)
@@ -172,7 +174,8 @@ class ExpectationPropagation(Engine):
             parts.append(self._unrotated_gradient(out, features, neighbours))
         rows = rows[is_left]
         for index, seen, frame in self._groups(rows):
-            parts.append(self._group_gradient(rows[index][:, seen], seen, frame, neighbours))
+            part = self._group_gradient(rows[index][:, seen], frame, neighbours)
+            parts.append(_in_all_features(part, seen))
         return add_up(parts)
 
     def _unrotated_gradient(
@@ -198,29 +201,31 @@ class ExpectationPropagation(Engine):
         )
 
     def _group_gradient(
-        self, rows: Array, seen: Array, frame: SingularFrame, neighbours: Neighbours
+        self, rows: Array, frame: SingularFrame, neighbours: Neighbours
     ) -> Gradient:
-        atoms = np.zeros_like(self.problem.atoms)
+        """In the features that the rows and the frame have."""
+        atoms = np.zeros((len(self.problem.atoms), rows.shape[1]))
         width_observed, width_expected = np.zeros((2, len(atoms)))
-        noise_observed, noise_expected = np.zeros((2, len(seen)))
         inside, alphas = frame.split(rows)
-        noise_expected[seen], shape = len(rows), 0.0
+        noise_expected, shape = np.full(rows.shape[1], float(len(rows))), 0.0
         if frame.rank:
             out = self.runner.run(frame, inside)
             solved = out.status != FAILED
             shrinkage = out.shrinkage[: frame.rank, : len(frame.visible)].T
             alphas += out.alphas @ frame.axes.T
-            cells = frame.visible if seen.all() else np.ix_(frame.visible, seen)
-            atoms[cells] = out.means.T @ alphas - shrinkage @ frame.axes.T
+            by_feature = shrinkage @ frame.axes.T
+            atoms[frame.visible] = out.means.T @ alphas - by_feature
             pulls = out.alphas @ frame.by_atom.T
             width_observed[frame.visible] = np.einsum("ij,ij->j", out.means, pulls)
             width_expected[frame.visible] = np.einsum("ij,ij->i", shrinkage, frame.by_atom)
             # The diagonal of C⁻¹ = I − C⁻¹ B diag(v) Bᵀ, summed over the rows.
-            explained = shrinkage.T @ frame.by_atom + np.sum(~solved) * np.eye(frame.rank)
-            noise_expected[seen] -= np.einsum("ij,ij->i", frame.axes @ explained, frame.axes)
-            cavities = out.cavity_means[solved], out.cavity_variances[solved]
-            shape = self.shape_gain(neighbours, *cavities)
-        noise_observed[seen] = np.einsum("ij,ij->j", alphas, alphas)
+            noise_expected -= np.einsum("ij,ij->j", by_feature, frame.atoms)
+            if not solved.all():
+                noise_expected -= np.sum(~solved) * np.sum(frame.axes**2, axis=1)
+            if neighbours:
+                cavities = out.cavity_means[solved], out.cavity_variances[solved]
+                shape = self.shape_gain(neighbours, *cavities)
+        noise_observed = np.einsum("ij,ij->j", alphas, alphas)
         return Gradient(
             len(rows), atoms, width_observed, width_expected, noise_observed, noise_expected, shape
         )
@@ -232,3 +237,18 @@ class ExpectationPropagation(Engine):
         priors = map(self.runner.site_prior, neighbours)
         low, high = (log_masses(prior, centres, spreads).sum() for prior in priors)
         return float(high - low)
+
+
+def _in_all_features(part: Gradient, seen: Array) -> Gradient:
+    """With zeros for the features that were not seen."""
+
+    def widened(values: Array) -> Array:
+        whole = np.zeros((*values.shape[:-1], len(seen)))
+        whole[..., seen] = values
+        return whole
+
+    return part._replace(
+        atoms=widened(part.atoms),
+        noise_observed=widened(part.noise_observed),
+        noise_expected=widened(part.noise_expected),
+    )

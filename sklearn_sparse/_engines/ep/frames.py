@@ -26,12 +26,16 @@ class SingularFrame:
         squared_norms = np.einsum("ij,ij->i", atoms, atoms)
         self.visible = np.flatnonzero(visible(squared_norms))
         self.bases: dict[DTypeLike, Basis] = {}
-        atoms = atoms[self.visible]
+        if len(self.visible) < len(atoms):
+            atoms = atoms[self.visible]
+        self.atoms, is_rough = atoms, rough and squared_norms.sum() < _MAX_GRAM_POWER
         if not len(atoms):
             self.axes, self.by_atom = np.zeros((atoms.shape[1], 0)), np.zeros((0, 0))
-        elif rough and len(atoms) >= atoms.shape[1] and squared_norms.sum() < _MAX_GRAM_POWER:
+        elif is_rough and len(atoms) >= atoms.shape[1]:
             self.axes = np.linalg.eigh(atoms.T @ atoms)[1]
             self.by_atom = atoms @ self.axes
+        elif is_rough and (found := _from_gram(atoms)):
+            self.axes, self.by_atom = found
         else:
             left, singular, right = np.linalg.svd(atoms, full_matrices=False)
             kept = singular > 1e-12 * singular[0]
@@ -59,6 +63,15 @@ class SingularFrame:
         return self.bases[dtype]
 
 
+def _from_gram(atoms: Array) -> tuple[Array, Array] | None:
+    """The axes of fewer atoms than features, and the atoms in them. None if they are dependent."""
+    spectrum, vectors = np.linalg.eigh(atoms @ atoms.T)
+    if spectrum[0] * _MAX_GRAM_POWER <= spectrum[-1]:
+        return None
+    singular = np.sqrt(spectrum)
+    return ((vectors / singular).T @ atoms).T, vectors * singular
+
+
 def is_short(n_observed: Array | int, n_atoms: int) -> Array | bool:
     """Whether projecting such a row onto the atoms' span would cost more than it saves."""
     return (n_observed <= 2 * n_atoms) | (n_observed**2 * n_atoms <= _PROJECTION_COST)
@@ -77,6 +90,8 @@ class FeatureFrame:
         Lengths are filled up to a multiple of four with zeros, in a feature that no atom has.
         """
         missing, (n_atoms, n_features) = np.isnan(rows), self.by_atom.shape
+        if not missing.any():
+            return
         counts = np.sum(~missing, axis=1)
         chosen = np.flatnonzero((counts < n_features) & is_short(counts, n_atoms))
         if not len(chosen):

@@ -18,6 +18,7 @@ _MIN_FLOAT32_COST = 100_000  # rank² × atoms from which float32 matrices are w
 # The signal-to-noise ratio of one code that float32 can carry, and that float64 can carry
 # outside the singular basis.
 _MAX_FLOAT32_SIGNAL, _MAX_UNROTATED_SIGNAL = 2000.0, 1e7
+_MAX_FLOAT32_GRADIENT_SIGNAL = 1e5  # a batch's noise is far larger than the rounding even there
 _NO_HOLES = np.zeros((0, 0), np.intp)
 
 Frame = SingularFrame | FeatureFrame
@@ -39,12 +40,15 @@ class Runner:
         self.density, self.accuracy, self.for_gradient = problem.density, accuracy, for_gradient
         # Knowing every other code would leave 1 / |b|², so no cavity is narrower than that.
         self.least_spread = 1 / (np.einsum("ij,ij->i", problem.atoms, problem.atoms).max() or 1)
+        self.priors: dict[Density, SitePrior] = {}
         self.prior = self.site_prior(problem.density)
 
     def site_prior(self, density: Density) -> SitePrior:
-        if self.for_gradient:
-            return rough_site_prior(density, self.least_spread)
-        return site_prior(density)
+        if not self.for_gradient:
+            return site_prior(density)
+        if density not in self.priors:
+            self.priors[density] = rough_site_prior(density, self.least_spread)
+        return self.priors[density]
 
     def run(self, frame: Frame, rows: Array, features: Array = _NO_HOLES) -> Results:
         """Use float32 matrices where they pay, and float64 for the rows that prove to need it."""
@@ -71,7 +75,8 @@ class Runner:
 
     def _settings(self, dtype: DTypeLike, n_atoms: int, has_holes: bool) -> Settings:
         density, limit = self.density, _MAX_UNROTATED_SIGNAL if has_holes else np.inf
-        limit = _MAX_FLOAT32_SIGNAL if dtype == np.float32 else limit
+        if dtype == np.float32:
+            limit = _MAX_FLOAT32_GRADIENT_SIGNAL if self.for_gradient else _MAX_FLOAT32_SIGNAL
         retries = limit < np.inf and self.accuracy.retries_rough_rows
         return Settings(
             start_mean=density.width * density.positive,

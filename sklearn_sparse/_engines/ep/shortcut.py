@@ -35,6 +35,7 @@ _MAX_ENTRY = 1e8  # in units of the noise
 _LARGE_ROW = 3.5  # squared whitened length, as a multiple of the median
 # Past these shares of rows, correcting takes longer than full EP, or than Gibbs, on all of them.
 _MAX_SHARE, _MAX_SHARE_BESIDE_GIBBS = 0.6, 0.15
+_DAMPING = 0.7  # all sites move at once, and overshoot without it
 _EXTRA_VARIANCE = 0.2  # that the correction may add to the gradient's own
 
 
@@ -53,6 +54,7 @@ class SharedFactorisation(Engine):
         is_moderate = self.spectrum.max(initial=1) < 1e3 and 1e-10 < self.variance < 1e10
         self.dtype = np.float32 if is_moderate else np.float64
         self.factors = problem.atoms.astype(self.dtype), self.solved.T.astype(self.dtype, order="C")
+        self.axes = frame.axes.astype(self.dtype)
         self.spreads = np.maximum(1 / self.precisions - self.variance, 1e-13 / self.precisions)
 
     @classmethod
@@ -85,7 +87,7 @@ class SharedFactorisation(Engine):
         """
         is_awkward = ~(np.abs(rows).max(axis=1) < _MAX_ENTRY)
         if not is_awkward.all():
-            sizes = (rows[~is_awkward] @ self.full.whole.axes) ** 2 @ (1 / self.spectrum)
+            sizes = (rows[~is_awkward].astype(self.dtype) @ self.axes) ** 2 @ (1 / self.spectrum)
             is_awkward[~is_awkward] = sizes > _LARGE_ROW * np.median(sizes)
         return is_awkward
 
@@ -117,7 +119,8 @@ class SharedFactorisation(Engine):
         """Squared, and in the metric of the model's covariance, in which the atoms' steps are."""
 
         def size(gradient: Array) -> float:
-            return float(np.sum((gradient @ self.full.whole.axes) ** 2, axis=0) @ self.spectrum)
+            rotated = gradient.astype(self.dtype) @ self.axes
+            return float(np.einsum("ij,ij->j", rotated, rotated, dtype=float) @ self.spectrum)
 
         return size(quick.atoms - full.atoms) / (size(full.atoms) or math.nan)
 
@@ -125,7 +128,7 @@ class SharedFactorisation(Engine):
         """From complete rows."""
         (atoms, solved), density = self.factors, self.problem.density
         rows = rows.astype(self.dtype)
-        n_passes, damping = (2, 1.0) if density.log_concave else (3, 0.7)
+        n_passes = 3 if density.log_concave else 5
         cells = np.zeros((3, len(rows), len(atoms)), self.dtype)
         codes, sums = _Codes(*cells), _Sums(*np.zeros((3, len(atoms))))
         tilted, residuals = Tilted.blank(len(atoms)), rows
@@ -137,7 +140,7 @@ class SharedFactorisation(Engine):
                 self.full.runner.prior,
                 self.variance,
                 self.precisions,
-                0.0 if is_last else damping,
+                0.0 if is_last else _DAMPING,
                 tilted,
                 codes,
                 sums,

@@ -6,8 +6,8 @@ merely share a strong direction differ once it is whitened, and are left alone.
 """
 
 import numpy as np
-from scipy import sparse
 
+from ..._kernels.compile import kernel
 from ..._types import Array
 from ..near_pairs import near_pairs
 from .covariance import Covariance
@@ -25,5 +25,15 @@ def gradient(atoms: Array, covariance: Covariance) -> Array | float:
     whitened = covariance.whitened_cosines(pairs.first, pairs.second)
     first, second, cosines = pairs.where(np.abs(whitened) > _DISTINCT_WHITENED)
     pushes = (cosines - _DISTINCT * np.sign(cosines)) * (-2 * _COPY_PENALTY / (1 - _DISTINCT) ** 2)
-    cells = np.append(first, second), np.append(second, first)
-    return sparse.coo_array((np.tile(pushes, 2), cells), (len(atoms),) * 2) @ atoms
+    total = np.zeros_like(atoms)
+    _push(atoms, first, second, pushes, total)
+    return total
+
+
+@kernel
+def _push(atoms: Array, first: Array, second: Array, pushes: Array, total: Array) -> None:
+    for pair in range(len(pushes)):
+        i, j = first[pair], second[pair]
+        for f in range(atoms.shape[1]):
+            total[i, f] += pushes[pair] * atoms[j, f]
+            total[j, f] += pushes[pair] * atoms[i, f]
