@@ -24,6 +24,9 @@ class Prefetched(Rows):
     def weights_of(self, index: Array) -> Array:
         return self.source.weights_of(index)
 
+    def take_sparse(self, index: Array) -> None:
+        return None
+
     def take(self, index: Array | slice) -> Array:
         if not isinstance(index, slice):
             places = np.minimum(np.searchsorted(self.index, index), len(self.index) - 1)

@@ -81,6 +81,14 @@ class Rows:
     def take(self, index: Array | slice) -> Array:
         return as_float(self.X[index])
 
+    def take_sparse(self, index: Array) -> Any:
+        """A float64 CSR copy of these rows, or None unless they are held so in this process."""
+        if self.is_remote or not sparse.issparse(self.X):
+            return None
+        rows = sparse.csr_array(self.X[index], dtype=float)
+        rows.sum_duplicates()
+        return rows
+
     def reduce(self, function: Callable[[Array], T], index: Array) -> T:
         """Apply a function that returns a named tuple of sums to these rows."""
         return function(self.take(index))

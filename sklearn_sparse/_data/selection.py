@@ -1,6 +1,7 @@
 """Weighted rows. Batches are drawn in proportion to the weights, so nothing else needs them."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,9 @@ class Selection(Rows):
 
     def take(self, index: Array | slice) -> Array:
         return self.source.take(self.kept[index])
+
+    def take_sparse(self, index: Array) -> Any:
+        return self.source.take_sparse(self.kept[index])
 
     def reduce(self, function: Callable[[Array], T], index: Array) -> T:
         return self.source.reduce(function, self.kept[index])

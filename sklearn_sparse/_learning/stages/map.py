@@ -1,7 +1,6 @@
 """The final stage of ``fit_method="map"``."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -50,7 +49,7 @@ class MapStage(Stage):
         self, state: State, plan: Plan, data: Rows, index: Array, rate: float
     ) -> tuple[Array, RunningStatistics, Slope]:
         form = StandardForm(state.model(plan))
-        batch = data.reduce(partial(map_statistics.statistics, form, plan.n_jobs), index)
+        batch = map_statistics.statistics(form, plan.n_jobs, data, index)
         moved = descent.update(state.atoms, self.statistics, batch, state, plan, rate)
         return *moved, atom_slope(state, batch.gradient_in_nats)
 

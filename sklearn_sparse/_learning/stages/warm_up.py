@@ -6,7 +6,6 @@ Marginal steps from random atoms would end in far worse optima.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -16,13 +15,12 @@ from ..._model.standard import StandardForm
 from ..._types import Array
 from ...priors import Laplace
 from ...priors._density import Density
-from ..atoms import along_sphere, normalised, row_sizes
+from ..atoms import along_sphere, normalised
 from ..plan import Plan
 from ..schedule import affordable_rows
 from ..state import Slope, State
 from ..updates import descent, map_statistics, widths
 from ..updates.descent import RunningStatistics
-from ..updates.map_statistics import BatchStatistics
 from .final import final_stage
 from .map import MapStage
 from .whitening import Whitening
@@ -44,14 +42,10 @@ class WarmUp(MapStage):
         self, state: State, plan: Plan, data: Rows, index: Array, rate: float
     ) -> tuple[Array, RunningStatistics, Slope]:
         atoms = normalised(self.whitening.apply(state.atoms))[0] if self.whitening else state.atoms
-        measure = partial(
-            _statistics,
-            self._lasso(state, plan, atoms),
-            self.whitening,
-            self.clip_norm,
-            plan.n_jobs,
+        form = self._lasso(state, plan, atoms)
+        batch = map_statistics.statistics(
+            form, plan.n_jobs, data, index, self.clip_norm, self.whitening
         )
-        batch = data.reduce(measure, index)
         moved, statistics = descent.update(atoms, self.statistics, batch, state, plan, rate)
         if self.whitening:
             moved = normalised(self.whitening.undo(moved))[0]
@@ -90,24 +84,9 @@ class WarmUp(MapStage):
         if not (plan.learns_atom_widths and plan.fit_dict):
             return state.enter(final_stage(plan))
         form = self._lasso(state, plan, state.atoms)
-        products = map_statistics.standard_statistics(
-            form, plan.n_jobs, sample / form.unit
-        ).code_products
+        rows = sample * state.column_scales + form.model.mean
+        products = map_statistics.of_rows(form, plan.n_jobs, np.inf, None, rows).code_products
         return widths.from_usage(state, np.sqrt(products.diagonal())).enter(final_stage(plan))
 
     def hurry(self, state: State, plan: Plan, budget_used: float) -> State:
         return self.finish(state, plan) if budget_used >= 1 / 3 else state
-
-
-def _statistics(
-    form: StandardForm,
-    whitening: Whitening | None,
-    clip_norm: float,
-    n_jobs: int | None,
-    rows: Array,
-) -> BatchStatistics:
-    rows = form.standard_rows(rows)
-    rows /= np.maximum(row_sizes(rows) * form.unit / clip_norm, 1)[:, None]
-    return map_statistics.standard_statistics(
-        form, n_jobs, whitening.apply(rows) if whitening else rows
-    )
