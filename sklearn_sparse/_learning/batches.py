@@ -12,6 +12,7 @@ from .._types import Array
 from .plan import Plan
 from .state import Purpose, State
 
+BLOCK = 128  # rows: a batch is shared among threads in blocks of this many
 _MAX_LOCAL_SIZE = 2**22  # atoms × features, above which steps run on the workers
 _STEPS_AHEAD = 256
 

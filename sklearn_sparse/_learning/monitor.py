@@ -13,8 +13,7 @@ from .state import Purpose, State
 from .updates import likelihood, map_statistics
 
 LOSS_EVERY = 10  # steps
-_WORK = 2e7  # multiplications for one point of the curve, roughly
-_HEAVY_TAIL_SWEEPS = 3
+_WORK = 1e7  # multiplications for one point of the curve, roughly
 _GAINS_PER_ROW = 3  # at which a row's likelihood is computed
 _MIN_ROWS, _MAX_ROWS = 2, 256
 _LARGE_ROWS = 32  # for a large dictionary
@@ -25,8 +24,6 @@ def draw_rows(state: State, plan: Plan, data: Rows) -> Array:
     row_cost = float(min(state.atoms.shape) ** 2 * len(state.atoms))
     if plan.has_spike:  # annealing costs a row far more than the size of the atoms suggests
         row_cost = max(row_cost, _WORK / 16)
-    elif not state.density(plan).log_concave:
-        row_cost *= _HEAVY_TAIL_SWEEPS
     if plan.learns_gains:
         row_cost *= _GAINS_PER_ROW
     count = int(np.clip(_WORK / row_cost, _MIN_ROWS, _MAX_ROWS)) if plan.marginal else _MAX_ROWS

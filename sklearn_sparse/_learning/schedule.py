@@ -27,6 +27,8 @@ from .atoms import along_sphere
 from .plan import Plan
 from .state import Progress, Slope, State
 
+DECAY = 0.9  # of the moving averages of squared gradients, which set the length of a step
+SETTLING_STEPS = 10  # the atoms wait this long in a final stage, while the prior finds its level
 _MAX_LEVELS = 9
 _MAX_ROWS = 100_000  # more rows than this do not tighten the test
 _WINDOW_RANGE = (10, 200)  # steps
@@ -82,7 +84,8 @@ def review(state: State, plan: Plan, may_stop_soon: bool = False) -> State:
     if len(gains) < min(jitter * _WINDOW_RANGE[0], _WINDOW_RANGE[1]):
         return state
 
-    if gain > small:  # a large gain, as when a stream changes, brings back a higher rate
+    if gain > small and not (stage.ends_on_time and level + 1 >= stage.n_levels):
+        # A large gain, as when a stream changes, brings back a higher rate.
         level = max(level - bool(gain > max(100 * small, 1)), 0)
         return replace(state, progress=Progress(level), converged=False)
     if level + 1 < (_MAX_LEVELS if jitter > 1 else stage.n_levels):

@@ -16,14 +16,13 @@ from ..._model.standard import StandardForm
 from ..._types import Array
 from .. import batches, schedule
 from ..plan import Plan
-from ..schedule import affordable_rows, atom_slope
+from ..schedule import atom_slope
 from ..state import Progress, Purpose, Slope, Stage, State
 from ..updates import descent, expectations, noise, redraw, surplus
 from ..updates.expectations import Expectations
 from ..updates.surplus import Tally
 
 _SEARCH_ROUNDS = 4
-_SETTLING_STEPS = 10  # the atoms wait this long, while the prior and the noise find their level
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +45,7 @@ class EmStage(Stage):
             slopes.append(atom_slope(state, batch.gradient * state.widths[:, None] / batch.n_rows))
 
         weight = descent.batch_weight(batch.n_rows, len(state.atoms), rate)
-        is_settling = self.n_steps < _SETTLING_STEPS
+        is_settling = self.n_steps < schedule.SETTLING_STEPS
         weight = max(weight, 0.5) if is_settling else weight
         memory = expectations.average(self.expectations, form, batch, weight)
         if plan.fit_dict and (level or not is_settling):
@@ -73,7 +72,7 @@ class EmStage(Stage):
         return replace(state, stage=replace(stage, expectations=memory)), slopes
 
     def window_rows(self, state: State, plan: Plan) -> float:
-        return max(affordable_rows(2 * state.moments.n_rows, state), 100 * len(state.atoms))
+        return descent.window_rows(state)
 
     def suits(self, plan: Plan) -> bool:
         return plan.has_spike

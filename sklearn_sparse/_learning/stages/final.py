@@ -2,12 +2,11 @@
 
 from ..large import choose as large
 from ..plan import Plan
+from ..schedule import SETTLING_STEPS
 from ..state import Stage
 from .em import EmStage
 from .map import MapStage
 from .marginal import MarginalStage
-
-_SETTLING_STEPS = 10  # the atoms wait this long for learned widths to find their level
 
 
 def final_stage(plan: Plan) -> Stage:
@@ -18,5 +17,5 @@ def final_stage(plan: Plan) -> Stage:
     if plan.fit_dict and not plan.marginal:
         return MapStage()
     return MarginalStage(
-        settling=_SETTLING_STEPS if plan.fit_dict and plan.learns_atom_widths else 0
+        settling=SETTLING_STEPS if plan.fit_dict and plan.learns_atom_widths else 0
     )

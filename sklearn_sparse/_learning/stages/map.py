@@ -10,7 +10,7 @@ from ..._model.standard import StandardForm
 from ..._types import Array
 from .. import batches, schedule
 from ..plan import Plan
-from ..schedule import affordable_rows, atom_slope
+from ..schedule import atom_slope
 from ..state import Purpose, Slope, Stage, State
 from ..updates import descent, hyperparameters, likelihood, map_statistics
 from ..updates.descent import RunningStatistics
@@ -57,8 +57,7 @@ class MapStage(Stage):
         return plan.learns_hyperparameters
 
     def window_rows(self, state: State, plan: Plan) -> float:
-        # The running statistics are slow to turn over, and MAP steps are cheap.
-        return max(affordable_rows(2 * state.moments.n_rows, state), 100 * len(state.atoms))
+        return descent.window_rows(state)
 
     def suits(self, plan: Plan) -> bool:
         return plan.fit_dict and not plan.marginal

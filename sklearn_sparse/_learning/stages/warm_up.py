@@ -35,6 +35,7 @@ _WINDOW_ROWS_PER_ATOM = (50, 200)  # the least and the most
 class WarmUp(MapStage):
     name = "warm-up"
     n_levels = 2  # the second averages over enough rows to resolve rare atoms
+    ends_on_time = True
     clip_norm: float = np.inf  # rows of a larger RMS are shrunk to it, so that none can dominate
     whitening: Whitening | None = None
 

@@ -12,13 +12,12 @@ import numpy as np
 from ..._types import Array
 from ..atoms import normalised, row_dots
 from ..plan import Plan
+from ..schedule import DECAY
 from ..state import State
-from . import widths
 from .covariance import Covariance
 
 _RARE = 0.65  # an atom whose first width is below this moves slowly
 _MOMENTUM = 0.7
-_DECAY = 0.9  # of the average of each atom's squared gradient
 _STEP = 0.15  # radians, at the highest rate
 
 
@@ -45,26 +44,25 @@ def update(
     that covariance whitens the problem, so that strong and weak directions learn together.
     """
     atoms = state.atoms
-    direction, normal = covariance.times(slope), covariance.times(atoms)
+    direction = covariance.times(slope)
     if plan.positive_dict:  # entries that are held at zero take no part
         direction[(atoms == 0) & (slope < 0)] = 0
     step_size = np.full((len(atoms), 1), _STEP * rate)
-    # An atom of fixed width keeps its length. One of free width keeps its whitened length.
-    correction = normal * (row_dots(direction, atoms) / row_dots(normal, atoms))
-    is_free = np.zeros(len(atoms), bool)
-    if free_widths and not plan.positive_dict:
+    is_free = free_widths and not plan.positive_dict
+    if is_free:  # an atom keeps its whitened length, and its width takes up the change of norm
         shares = covariance.shares[:, None]
         squared_lengths = shares / covariance.variances[:, None]
-        is_free = state.widths > 1.02 * widths.floors(state, plan)
-        correction[is_free] = (atoms * row_dots(slope, atoms) / squared_lengths)[is_free]
+        direction -= atoms * (row_dots(slope, atoms) / squared_lengths)
         step_size *= np.sqrt(squared_lengths) * _mobility(state, shares)
         # Under heavy tails the gradient is noisier, and the higher rate ends in worse optima.
         step_size *= 2 if state.density(plan).log_concave else 1
-    direction -= correction
+    else:  # it keeps its length
+        normal = covariance.times(atoms)
+        direction -= normal * (row_dots(direction, atoms) / row_dots(normal, atoms))
 
     old = memory or Momentum(np.zeros(()), np.zeros(()), 0.0)
-    weight = _DECAY * old.weight + (1 - _DECAY)
-    squares = _DECAY * old.squares + (1 - _DECAY) * np.abs(row_dots(direction, slope))
+    weight = DECAY * old.weight + (1 - DECAY)
+    squares = DECAY * old.squares + (1 - DECAY) * np.abs(row_dots(direction, slope))
     # The floor keeps rounding from passing for a gradient, as it would with one feature.
     typical = np.sqrt(squares / weight) + 1e-9 * (1 + np.linalg.norm(slope, axis=1, keepdims=True))
     velocity = _MOMENTUM * old.velocity + (1 - _MOMENTUM) * direction / typical
@@ -74,8 +72,8 @@ def update(
     moved, norms = normalised(np.maximum(moved, 0) if plan.positive_dict else moved)
     moved[norms == 0] = atoms[norms == 0]
     state = replace(state, atoms=moved)
-    if is_free.any():
-        state = widths.set_widths(state, plan, state.widths * np.where(is_free, norms, 1))
+    if is_free:
+        state = state.with_widths(state.widths * norms, plan)
     return state, Momentum(velocity, squares, weight)
 
 

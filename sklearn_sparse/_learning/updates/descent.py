@@ -11,13 +11,15 @@ from ..._kernels.compile import kernel
 from ..._kernels.linalg import combine
 from ..._kernels.simd import padded
 from ..._types import Array
+from .. import schedule
 from ..plan import Plan
-from ..state import State
+from ..state import Stage, State
 from . import redraw
 from .map_statistics import BatchStatistics
 
 _OVERSHOOT = 1.5  # of each atom's move; below 2 it still descends
 _ROWS_PER_ATOM = 10  # how far back the running statistics go, at the highest rate
+_REDRAW_EVERY = 5  # steps, in which a new atom can earn its place
 
 
 class RunningStatistics(NamedTuple):
@@ -30,6 +32,12 @@ class RunningStatistics(NamedTuple):
 def batch_weight(n_rows: int, n_atoms: int, rate: float) -> float:
     """The weight of a batch of `n_rows` in the running statistics."""
     return rate * min(n_rows / (_ROWS_PER_ATOM * n_atoms), 0.5)
+
+
+def window_rows(state: State) -> float:
+    """Long enough for the running statistics to turn over at the lowest rate."""
+    turnover = _ROWS_PER_ATOM * len(state.atoms) / schedule.rate(Stage.n_levels - 1)
+    return max(schedule.affordable_rows(2 * state.moments.n_rows, state), turnover)
 
 
 def update(
@@ -51,8 +59,8 @@ def update(
         gradient += (1 - weight) * memory.gradient
     is_fixed = state.is_fixed(plan)
     moved, gradient = refit_atoms(atoms, products, gradient, is_fixed, plan.positive_dict)
-    if rate == 1 and state.step % 5 == 4:
-        wasted = redraw.wasted_atoms(moved, products.diagonal(), is_fixed)
+    if rate == 1 and (state.step + 1) % _REDRAW_EVERY == 0:
+        wasted = redraw.unused_atoms(products.diagonal(), is_fixed)
         new = redraw.overwrite(moved, wasted, batch.spares, state, plan)
         products[new] = products[:, new] = gradient[new] = 0
     return moved, RunningStatistics(products, gradient)

@@ -17,12 +17,12 @@ from ..._parallel import add_up, map_blocks
 from ..._types import Array
 from ...priors._density import with_scale
 from ...priors._spike_slab import SpikeSlabDensity
+from ..batches import BLOCK
 from ..plan import Plan
 from ..state import Slope, State
 from . import noise
 from .descent import refit_atoms
 
-_BLOCK = 128
 # In units of the noise. A narrower slab is hard to tell from zero, and would model the noise.
 _MIN_SLAB = 2.0
 _PRIOR_ACTIVATIONS = 2.0  # an atom's rate and width count this many more, of the average kind
@@ -43,7 +43,7 @@ def statistics(form: StandardForm, seed: int, n_jobs: int | None, rows: Array) -
         rng = np.random.default_rng([seed, block.start])
         return engine.statistics(form.standard_rows(rows[block]), rng)
 
-    return add_up(map_blocks(of_block, len(rows), min(_BLOCK, block_size(rows.shape[1])), n_jobs))
+    return add_up(map_blocks(of_block, len(rows), min(BLOCK, block_size(rows.shape[1])), n_jobs))
 
 
 def average(

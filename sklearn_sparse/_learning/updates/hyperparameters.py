@@ -1,8 +1,4 @@
-"""Steps on the marginal likelihood for everything but the atoms.
-
-Reference: Wipf and Nagarajan (2007), "A new view of automatic relevance determination", which
-discusses MacKay's fixed-point update. The steps here are a damped form of it.
-"""
+"""Steps on the marginal likelihood for everything but the atoms."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,8 +8,9 @@ import numpy as np
 from ..._engines.interface import Gradient, Neighbours
 from ...priors._density import Density
 from ..plan import Plan
+from ..schedule import DECAY
 from ..state import Slope, State
-from . import noise, widths
+from . import noise, scales, widths
 from .widths import TAIL
 
 _SHAPE_STEP = 0.1  # in log (beta − min_beta): the largest move, and the neighbours' distance
@@ -106,11 +103,12 @@ def update(
     before = density = state.density(plan)
     if pair:
         rise = batch.shape / batch.n_rows
-        memory = ShapeMemory(0.8 * (memory.mean_square if memory else rise**2) + 0.2 * rise**2)
+        mean_square = memory.mean_square if memory else rise**2
+        memory = ShapeMemory(DECAY * mean_square + (1 - DECAY) * rise**2)
         step = rate * rise / (memory.mean_square**0.5 + 1e-12)
         density = _reshaped(density, plan, _shape_change(density, plan, pair, step))
     if plan.learns_width:
-        factor = noise.factor(batch.width_observed.sum(), batch.width_expected.sum(), rate)
+        factor = scales.factor(batch.width_observed.sum(), batch.width_expected.sum(), rate)
         density = density.stretched(float(factor))
     if _leaves_range(density, before, spread):
         density = before

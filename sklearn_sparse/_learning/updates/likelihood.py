@@ -14,12 +14,12 @@ from ..._engines.interface import Gradient, Neighbours, Request, Task
 from ..._model.standard import Problem, StandardForm
 from ..._parallel import add_up, map_blocks
 from ..._types import Array
+from ..batches import BLOCK
 from ..plan import Plan
 from ..sparse_batch import WIDE, SparseBatch
 from ..state import Purpose, State
 
-_BLOCK = 128  # rows, or more while they take fewer multiplications than this:
-_BLOCK_WORK = 2**24
+_BLOCK_WORK = 2**24  # multiplications, up to which a block grows
 _MANY_HOLES = 0.1  # as a share of the rows
 _RARE_HOLES = 0.01  # as a share of the entries
 
@@ -62,7 +62,7 @@ def _gradient_of_rows(
         rng = np.random.default_rng([seed, block.start])
         return engine.gradient(form.standard_rows(rows[block]), neighbours, rng)
 
-    size = min(max(_BLOCK, _BLOCK_WORK // engine.row_cost), block_size(max(form.model.atoms.shape)))
+    size = min(max(BLOCK, _BLOCK_WORK // engine.row_cost), block_size(max(form.model.atoms.shape)))
     return add_up(map_blocks(of_block, len(rows), size, n_jobs))
 
 
@@ -76,14 +76,14 @@ def _gradient_of_sparse_rows(
     """
     axes = SingularFrame(problem.atoms, rough=True).axes
     inside, (n_features, rank) = rows.times(axes), axes.shape
-    atoms = np.pad(problem.atoms @ axes, ((0, 0), (0, _BLOCK)))
+    atoms = np.pad(problem.atoms @ axes, ((0, 0), (0, BLOCK)))
     engine = choose_engine(replace(problem, atoms=atoms), Request(Task.GRADIENT))
 
     def of_block(block: slice) -> Gradient:
-        tagged = np.hstack([inside[block], np.eye(len(inside[block]), _BLOCK)])
+        tagged = np.hstack([inside[block], np.eye(len(inside[block]), BLOCK)])
         return engine.gradient(tagged, neighbours, np.random.default_rng([seed, block.start]))
 
-    parts = map_blocks(of_block, len(inside), _BLOCK, n_jobs)
+    parts = map_blocks(of_block, len(inside), BLOCK, n_jobs)
     weights = np.hstack([part.atoms[:, rank:] for part in parts])[:, : len(inside)]
     total = add_up(parts)
     observed = total.noise_observed[:rank].sum() + rows.squared_lengths().sum() - np.sum(inside**2)

@@ -16,11 +16,10 @@ from ..._model.standard import StandardForm
 from ..._parallel import map_blocks
 from ..._types import Array
 from ..atoms import row_sizes
+from ..batches import BLOCK
 from ..sparse_batch import SparseBatch
 from ..stages.whitening import Whitening
 from .redraw import SPARES
-
-_BLOCK = 128
 
 
 class BatchStatistics(NamedTuple):
@@ -75,7 +74,7 @@ def of_rows(
         _subtract(atoms, codes, own)
         return codes, own
 
-    size = min(_BLOCK, block_size(atoms.shape[1]))
+    size = min(BLOCK, block_size(atoms.shape[1]))
     blocks = map_blocks(of_block, len(rows), size, n_jobs)
     products, gradient = np.zeros((len(atoms), len(atoms))), np.zeros_like(atoms)
     for codes, residuals in blocks:

@@ -10,6 +10,7 @@ from ..atoms import normalised
 from ..moments import Moments
 from ..plan import NOISE_FLOOR, NOISE_SHARE, Plan
 from ..state import Slope, State
+from . import scales
 
 
 def _column_sizes(moments: Moments, plan: Plan) -> Array:
@@ -66,21 +67,13 @@ def with_noise(state: State, plan: Plan, sigma: float, column_scales: Array) -> 
     return replace(state, atoms=atoms).with_widths(state.widths * norms, plan)
 
 
-def factor(observed: Array, expected: Array, rate: float) -> Array:
-    """The change of a scale that would make the two agree, damped and bounded."""
-    ratio = np.where(expected > 0, observed / np.where(expected > 0, expected, 1), 1)
-    return np.clip(ratio, 0.5, 2) ** (rate / 2)
-
-
 def update(state: State, plan: Plan, observed: Array, expected: Array, rate: float) -> State:
     """From the two terms of the gradient in each feature's log sigma."""
     least = np.asarray(floor(state, plan))
     if not plan.noise_per_feature:
-        sigma = state.sigma * factor(observed.sum(), expected.sum(), rate)
+        sigma = state.sigma * scales.factor(observed.sum(), expected.sum(), rate)
         return replace(state, sigma=float(np.maximum(sigma, least)))
-    # One column's ratio is noisy, so the step is linear in it and stays unbiased.
-    excess = (observed - expected) / np.where(expected > 0, expected, np.inf)
-    change = np.sqrt(1 + np.clip(rate * excess / 2, -0.5, 1))
+    change = scales.factor(observed, expected, rate / 2)  # one column's ratio is noisier
     sigmas = np.maximum(state.sigma * state.column_scales * change, least)
     return with_noise(state, plan, *_split(sigmas, least == 0))
 

@@ -4,20 +4,16 @@ import numpy as np
 
 from ..._types import Array
 from ..atoms import unit_atoms
-from ..near_pairs import near_pairs
 from ..plan import Plan
 from ..state import Purpose, State
 
 SPARES = 16  # residuals that a batch offers
 _UNUSED = 0.25  # an atom with less than this share of the median energy is wasted
-_DUPLICATE = 0.99  # and so is the weaker of two with a cosine above this
 
 
-def wasted_atoms(atoms: Array, energies: Array, is_fixed: Array) -> Array:
-    """Unused and duplicate atoms, weakest first."""
-    is_wasted = (energies <= _UNUSED * np.median(energies)) & ~is_fixed
-    is_wasted[near_pairs(atoms, _DUPLICATE).weaker(energies, is_fixed)] = True
-    wasted = np.flatnonzero(is_wasted)
+def unused_atoms(energies: Array, is_fixed: Array) -> Array:
+    """Weakest first."""
+    wasted = np.flatnonzero((energies <= _UNUSED * np.median(energies)) & ~is_fixed)
     return wasted[np.argsort(energies[wasted])]
 
 

@@ -16,8 +16,7 @@ _TWIN = 0.9  # the cosine above which two atoms may be one source with a narrow 
 _TWIN_LOSS = 2.0  # they are, if a row loses fewer nats than this by using the other
 _RELATED = 0.5  # two atoms with a larger cosine may stand in for each other, so only one goes
 _ROWS_PER_ATOM = 40  # that a verdict rests on
-_PRICE = 0.7
-_MIN_ROWS = 2000
+_MIN_ROWS = 2000  # and at least this many, so that a rare atom of a small model is seen
 
 
 def rows_for_verdict(n_atoms: int) -> int:
@@ -41,13 +40,9 @@ class Tally(NamedTuple):
 
 
 def price(state: State) -> float:
-    """What an atom must earn, in nats per row.
-
-    That is most of the price that the Bayesian information criterion puts on its entries. The full
-    price would cost rare atoms, whose measured worth is noisy.
-    """
+    """What an atom must earn by the Bayesian information criterion, in nats per row."""
     n_rows = max(state.moments.n_rows, 2)
-    return float(_PRICE * state.atoms.shape[1] * np.log(n_rows) / (2 * n_rows))
+    return float(state.atoms.shape[1] * np.log(n_rows) / (2 * n_rows))
 
 
 def find(state: State, plan: Plan, tally: Tally, activations: Array) -> Array:

@@ -17,6 +17,7 @@ from ..._types import Array
 from ...priors._density import Density
 from ..plan import Plan
 from ..state import Slope, State
+from . import scales
 
 # Widths are compared at the size that one code in ten exceeds, which every prior has.
 TAIL = 0.1
@@ -45,14 +46,14 @@ def are_even(state: State) -> bool:
     return bool(state.widths.max() < _EVEN)
 
 
-def floors(state: State, plan: Plan) -> Array:
+def _floors(state: State, plan: Plan) -> Array:
     highest = _FLOOR_IN_SIGMAS * state.sigma / laplace_equivalent_rms(state.density(plan))
     return np.minimum(_FLOOR * np.minimum(state.first_widths, 1), highest)
 
 
-def set_widths(state: State, plan: Plan, widths: Array) -> State:
+def _floored(state: State, plan: Plan, widths: Array) -> State:
     """Take up these widths, raised to their floors."""
-    least = floors(state, plan)
+    least = _floors(state, plan)
     # Raising a width raises the RMS, and with it every floor. Try the k lowest on their floors,
     # for each k: the largest resulting RMS is the consistent one.
     order = np.argsort(widths / least)
@@ -68,11 +69,8 @@ def update(state: State, plan: Plan, batch: Gradient, rate: float) -> State:
     if not (observed.sum() > 0 and expected.sum() > 0):
         return state
     expected = expected * (observed.sum() / expected.sum())
-    # One atom's ratio is noisy, so the step is linear in it and stays unbiased, and it is shorter
-    # for a small batch.
-    rate *= min(batch.n_rows / _FULL_BATCH, 1)
-    excess = (observed - expected) / np.where(expected > 0, expected, np.inf)
-    return set_widths(state, plan, state.widths * np.sqrt(1 + np.clip(rate * excess, -0.5, 1)))
+    rate *= min(batch.n_rows / _FULL_BATCH, 1)  # one atom's ratio is noisy in a small batch
+    return _floored(state, plan, state.widths * scales.factor(observed, expected, rate))
 
 
 def slope(state: State, batch: Gradient) -> Slope:
