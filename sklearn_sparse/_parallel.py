@@ -66,10 +66,23 @@ def map_blocks(
     with worker_threads():
         if n_threads == 1:
             return [function(block) for block in blocks]
-        # joblib.Parallel polls for results every 10 ms, which is longer than a learning step.
-        if n_threads not in _THIS_THREAD.pools:
-            _THIS_THREAD.pools[n_threads] = ThreadPoolExecutor(n_threads)
-        return list(_THIS_THREAD.pools[n_threads].map(serial_blas()(function), blocks))
+        return list(_pool(n_threads).map(serial_blas()(function), blocks))
+
+
+def meanwhile(function: Callable[[], T], n_jobs: int | None) -> Callable[[], T]:
+    """Start `function` on another thread, if there is one. Calling the result gives its value."""
+    n_threads = thread_count(n_jobs)
+    if n_threads == 1 or not hasattr(_THIS_THREAD, "pools"):
+        return function
+    return _pool(n_threads).submit(serial_blas()(function)).result
+
+
+def _pool(n_threads: int) -> ThreadPoolExecutor:
+    """joblib.Parallel polls for results every 10 ms, which is longer than a learning step."""
+    pools: dict[int, ThreadPoolExecutor] = _THIS_THREAD.pools
+    if n_threads not in pools:
+        pools[n_threads] = ThreadPoolExecutor(n_threads)
+    return pools[n_threads]
 
 
 def add_up(parts: Iterable[Sums]) -> Sums:

@@ -84,7 +84,8 @@ def review(state: State, plan: Plan, may_stop_soon: bool = False) -> State:
     if len(gains) < min(jitter * _WINDOW_RANGE[0], _WINDOW_RANGE[1]):
         return state
 
-    if gain > small and not (stage.ends_on_time and level + 1 >= stage.n_levels):
+    is_over = stage.ends_on_time and level + 1 >= stage.n_levels and not plan.streaming
+    if gain > small and not is_over:
         # A large gain, as when a stream changes, brings back a higher rate.
         level = max(level - bool(gain > max(100 * small, 1)), 0)
         return replace(state, progress=Progress(level), converged=False)

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from joblib import effective_n_jobs
 from tqdm import tqdm
 
-from .._parallel import map_blocks, worker_threads
+from .._parallel import map_blocks, thread_count, worker_threads
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -22,7 +21,7 @@ def run_tasks(
     verbose: int,
 ) -> None:
     """Call `work` on threads, and `collect` in order. Only a few results are held at a time."""
-    wave_size = _TASKS_PER_THREAD * effective_n_jobs(n_jobs)
+    wave_size = _TASKS_PER_THREAD * thread_count(n_jobs)
     bar = tqdm(desc="transform", total=len(tasks), unit=" tiles", disable=not verbose)
 
     def run_wave(wave: Sequence[Task]) -> None:

@@ -116,7 +116,7 @@ def relative_error(found, expected):
 
 def test_the_shortcut_is_exact_under_a_gaussian_prior():
     model, X = large_case("gaussian", 0.5, 20)
-    found = SharedFactorisation(model, Request(Task.GRADIENT)).shortcut(X, None)
+    found = SharedFactorisation(model, Request(Task.GRADIENT)).shortcut(X)
     covariance = np.eye(32) + model.atoms.T @ model.atoms / model.density.beta
     alphas = np.linalg.solve(covariance, X.T)
     in_covariance = alphas @ alphas.T - len(X) * np.linalg.inv(covariance)
@@ -143,9 +143,17 @@ def test_the_corrected_shortcut_averages_to_full_ep(shape, sigma, holes):
 def test_a_few_large_rows_never_spoil_the_corrected_shortcut():
     """A random probe would mostly miss these rows, and now and then count one many times."""
     model, X = large_case("laplace", 1.0, 256)
-    X[:3] += 60 * model.atoms[:3]
+    X[:3] += 120 * model.atoms[:3]
     engine, rng = SharedFactorisation(model, Request(Task.GRADIENT)), np.random.default_rng(0)
     expected = engine.full.gradient(X, None, rng).atoms
-    assert relative_error(engine.shortcut(X, None).atoms, expected) > 0.4
+    assert relative_error(engine.shortcut(X).atoms, expected) > 0.4
     draws = [engine.gradient(X, None, rng).atoms for _ in range(20)]
     assert max(relative_error(draw, expected) for draw in draws) < 0.2
+
+
+def test_the_corrected_shortcut_averages_to_full_eps_slope_in_the_priors_shape():
+    model, X = large_case("pareto", 1.0, 128)
+    pair = tuple(replace(model.density, beta=model.density.beta * each) for each in (1.5, 2))
+    engine, rng = SharedFactorisation(model, Request(Task.GRADIENT)), np.random.default_rng(0)
+    draws = [engine.gradient(X, pair, rng).shape for _ in range(30)]
+    assert np.mean(draws) == pytest.approx(engine.full.gradient(X, pair, rng).shape, rel=0.15)

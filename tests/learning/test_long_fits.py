@@ -24,8 +24,8 @@ def learner(**params):
 
 
 @cache
-def shared_fit():
-    return learner().fit(X)
+def shared_fit(n_rows=None, **params):
+    return learner(**params).fit(X[:n_rows])
 
 
 def first_fit():
@@ -33,7 +33,7 @@ def first_fit():
 
 
 def test_the_loss_curve_is_the_cross_entropy():
-    model = learner().fit(X[:200])
+    model = shared_fit(200)
     assert model.converged_
     assert len(model.loss_curve_) == -(-model.n_iter_ // 10) + 1
     assert model.loss_curve_[-1] == pytest.approx(-model.score(X[:200]))
@@ -49,7 +49,7 @@ def test_the_loss_curve_of_a_map_fit_is_its_objective():
 
 @pytest.mark.parametrize(("size", "converged"), [(1e-4, True), (100.0, False)])
 def test_wild_gains_that_cancel_do_not_pass_for_convergence(size, converged):
-    model = learner().fit(X[:200])
+    model = shared_fit(200)
     state = replace(model._state, progress=Progress(2, window_gains=(size, -size) * 100))
     assert (
         schedule.review(state, model._read(X[:200], state, False, True)[1]).converged == converged
@@ -127,7 +127,7 @@ def test_warm_start_takes_up_changed_parameters(change):
     steps = model.n_iter_
     model.set_params(**change).fit(X)
     assert model.n_iter_ > steps
-    assert model.score(X) > learner(**change).fit(X).score(X) - 0.3
+    assert model.score(X) > shared_fit(**change).score(X) - 0.3
     assert model.beta_ == change.get("beta", model.beta_)
     assert (model.components_.min() >= 0) == ("positive_dict" in change)
 
@@ -209,7 +209,8 @@ def test_tol_zero_runs_all_of_max_iter(params):
     with pytest.warns(ConvergenceWarning):
         model = learner(tol=0, max_iter=400, **params).fit(X)
     assert model.n_iter_ == 400
-    assert model.score(X) > learner(**params).fit(X).score(X) - 0.05
+    usual = learner(**params).fit(X) if "dict_init" in params else shared_fit(**params)
+    assert model.score(X) > usual.score(X) - 0.05
 
 
 @pytest.mark.parametrize("fit_method", ["marginal", "map"])

@@ -1,5 +1,7 @@
 """Learning finds what was planted."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
@@ -10,7 +12,31 @@ from sklearn_sparse._engines.ep.engine import ExpectationPropagation
 from tests.helpers import matched_cosines, planted, with_holes
 
 ONE_SPLIT = ShuffleSplit(1, test_size=0.4, random_state=0)
-QUICK = 2  # a tol at which fits are shorter and rougher, for every candidate of a search
+CODES = {
+    "gaussian": lambda rng, shape: rng.normal(size=shape),
+    "laplace": lambda rng, shape: rng.laplace(size=shape),
+    "student": lambda rng, shape: rng.standard_t(2, shape),
+    "cauchy": lambda rng, shape: rng.standard_cauchy(shape),
+}
+TIE = 0.02  # nats a row, within which two models that can both express the truth score
+
+
+@cache
+def rows_of(codes):
+    """To train on, and held out."""
+    return np.split(planted(7000, 12, 8, 0.3, draw=CODES[codes])[0], [5000])
+
+
+@cache
+def fitted(codes, prior, n_atoms, fit_method):
+    model = SparseCodingLearner(
+        n_atoms, prior=prior, sigma="learn", fit_method=fit_method, random_state=0
+    )
+    return model.fit(rows_of(codes)[0])
+
+
+def held_out(codes, prior, n_atoms=8):
+    return fitted(codes, prior, n_atoms, "marginal").score(rows_of(codes)[1])
 
 
 def test_marginal_learning_recovers_dense_codes_and_beats_map():
@@ -35,34 +61,35 @@ def test_the_gibbs_engine_recovers_atoms_beta_and_sigma(monkeypatch):
 
 
 def test_a_search_with_no_scorer_picks_the_true_beta_and_sigma():
-    grid = {"beta": [0.25, 0.5, 1, 2, 4], "sigma": [0.075, 0.15, 0.3, 0.6, 1.2]}
-    search = GridSearchCV(SparseCodingLearner(6, tol=QUICK, random_state=0), grid, cv=ONE_SPLIT)
+    near = {"beta": [0.5, 1, 2], "sigma": [0.15, 0.3, 0.6]}
+    corners = {"beta": [0.25, 4], "sigma": [0.075, 1.2]}
+    model = SparseCodingLearner(6, random_state=0)
+    search = GridSearchCV(model, [near, corners], cv=ONE_SPLIT, refit=False)
     assert search.fit(planted(3000, 10, 6, 0.3)[0]).best_params_ == {"beta": 1, "sigma": 0.3}
+    assert search.best_score_ > np.sort(search.cv_results_["mean_test_score"])[-2] + 0.5
 
 
 @pytest.mark.parametrize(
-    ("truth", "draw"),
+    ("codes", "truth", "rivals"),
     [
-        ("gaussian", lambda rng, shape: rng.normal(size=shape)),
-        ("laplace", lambda rng, shape: rng.laplace(size=shape)),
-        ("cauchy", lambda rng, shape: rng.standard_t(2, shape)),
-        ("cauchy", lambda rng, shape: rng.standard_cauchy(shape)),
+        ("gaussian", "gaussian", ["laplace"]),
+        ("laplace", "laplace", ["gaussian", "cauchy"]),
+        ("student", "cauchy", ["gaussian", "laplace"]),
+        ("cauchy", "cauchy", ["gaussian", "laplace"]),
     ],
 )
-def test_held_out_score_picks_the_true_prior(truth, draw):
-    # Cauchy's prior nears the Gaussian as beta grows, so only thorough fits tell those apart.
-    tol = 0.1 if truth == "gaussian" else QUICK
-    model = SparseCodingLearner(8, sigma="learn", tol=tol, random_state=0)
-    search = GridSearchCV(
-        model, {"prior": ["gaussian", "laplace", "cauchy"]}, cv=ONE_SPLIT, refit=False
-    )
-    assert search.fit(planted(5000, 12, 8, 0.3, draw=draw)[0]).best_params_ == {"prior": truth}
+def test_held_out_score_picks_the_true_prior(codes, truth, rivals):
+    assert held_out(codes, truth) > max(held_out(codes, rival) for rival in rivals) + TIE
+
+
+def test_cauchys_prior_gains_nothing_on_gaussian_codes():
+    """It nears the Gaussian as beta grows, so it may tie with the truth."""
+    assert held_out("gaussian", "cauchy") < held_out("gaussian", "gaussian") + TIE / 4
 
 
 @pytest.mark.parametrize("fit_method", ["marginal", "map"])
 def test_beta_and_sigma_are_learned_within_five_percent(fit_method):
-    X, _ = planted(5000, 12, 8, 0.3)
-    model = SparseCodingLearner(8, sigma="learn", fit_method=fit_method, random_state=0).fit(X)
+    X, model = rows_of("laplace")[0], fitted("laplace", "laplace", 8, fit_method)
     # MAP atoms are not the true ones, so their best beta is not the true one either.
     best = SparseCodingLearner(
         sigma="learn", dict_init=model.components_, fit_dict=False, random_state=0
@@ -72,22 +99,18 @@ def test_beta_and_sigma_are_learned_within_five_percent(fit_method):
 
 
 def test_the_tail_and_the_scale_of_a_prior_are_learned():
-    X, _ = planted(5000, 12, 8, 0.3, draw=lambda rng, shape: rng.standard_t(2, shape))
-    model = SparseCodingLearner(8, prior="cauchy", sigma="learn", random_state=0).fit(X)
+    model = fitted("student", "cauchy", 8, "marginal")
     assert (model.beta_, model.prior_.scale, model.sigma_) == pytest.approx(
         (1.5, 2**0.5, 0.3), rel=0.1
     )
 
 
-def test_a_search_over_the_number_of_atoms_does_not_pick_the_largest():
-    model = SparseCodingLearner(sigma="learn", random_state=0)
-    search = GridSearchCV(model, {"n_components": [4, 8, 16, 24]}, cv=ONE_SPLIT, refit=False)
-    too_few, true, twice, largest = search.fit(planted(5000, 12, 8, 0.3)[0]).cv_results_[
-        "mean_test_score"
-    ]
-    assert true > max(too_few, largest)
+def test_held_out_score_does_not_pick_the_largest_number_of_atoms():
+    too_few, true, twice, largest = (held_out("laplace", "laplace", n) for n in (4, 8, 16, 24))
+    assert true > too_few + 1
+    assert true > largest
     # Surplus atoms switch off, so a larger model can tie with the true one, but gains nothing.
-    assert twice < true + 0.02
+    assert twice < true + TIE
 
 
 CHANGES = {

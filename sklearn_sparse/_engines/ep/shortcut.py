@@ -35,6 +35,7 @@ _MAX_ENTRY = 1e8  # in units of the noise
 _LARGE_ROW = 3.5  # squared whitened length, as a multiple of the median
 # Past these shares of rows, correcting takes longer than full EP, or than Gibbs, on all of them.
 _MAX_SHARE, _MAX_SHARE_BESIDE_GIBBS = 0.6, 0.15
+_COMPONENT_RATIO = 8  # between the variances of the shortcut's mixture, cavity included
 _DAMPING = 0.7  # all sites move at once, and overshoot without it
 _EXTRA_VARIANCE = 0.2  # that the correction may add to the gradient's own
 
@@ -54,6 +55,7 @@ class SharedFactorisation(Engine):
         is_moderate = self.spectrum.max(initial=1) < 1e3 and 1e-10 < self.variance < 1e10
         self.dtype = np.float32 if is_moderate else np.float64
         self.factors = problem.atoms.astype(self.dtype), self.solved.T.astype(self.dtype, order="C")
+        self.prior = _coarse(self.full.runner.prior, self.full.runner.least_spread)
         self.axes = frame.axes.astype(self.dtype)
         self.spreads = np.maximum(1 / self.precisions - self.variance, 1e-13 / self.precisions)
 
@@ -102,7 +104,7 @@ class SharedFactorisation(Engine):
     def _corrected(self, rows: Array, neighbours: Neighbours, rng: np.random.Generator) -> Gradient:
         count = len(rows) // _ROWS_PER_PROBE
         full = self.full.gradient(rows[:count], neighbours, rng)
-        quick = self.shortcut(rows[:count], neighbours)
+        quick = self.shortcut(rows[:count])
         # Scaling up the error on a share of the rows adds `error / share` to the variance.
         share = self._relative_error(quick, full) / _EXTRA_VARIANCE
         is_large = BlockGibbs.handles(self.problem, self.request)
@@ -110,8 +112,8 @@ class SharedFactorisation(Engine):
             return add_up([full, self._without_shortcut(rows[count:], neighbours, rng)])
         if (needed := math.ceil(share * len(rows))) > 1.5 * count:
             full = add_up([full, self.full.gradient(rows[count:needed], neighbours, rng)])
-            quick = add_up([quick, self.shortcut(rows[count:needed], neighbours)])
-        rest = self.shortcut(rows[full.n_rows :], neighbours)
+            quick = add_up([quick, self.shortcut(rows[count:needed])])
+        rest = self.shortcut(rows[full.n_rows :])
         ratio = rest.n_rows / full.n_rows
         return add_up([full.times(1 + ratio), rest, quick.times(-ratio)])
 
@@ -124,8 +126,8 @@ class SharedFactorisation(Engine):
 
         return size(quick.atoms - full.atoms) / (size(full.atoms) or math.nan)
 
-    def shortcut(self, rows: Array, neighbours: Neighbours) -> Gradient:
-        """From complete rows."""
+    def shortcut(self, rows: Array) -> Gradient:
+        """From complete rows. The prior's shape is one number, and is left to the correction."""
         (atoms, solved), density = self.factors, self.problem.density
         rows = rows.astype(self.dtype)
         n_passes = 3 if density.log_concave else 5
@@ -137,7 +139,7 @@ class SharedFactorisation(Engine):
             np.matmul(residuals, solved, out=codes.pulls)
             is_last = turn == n_passes - 1
             _tilt_rows(
-                self.full.runner.prior,
+                self.prior,
                 self.variance,
                 self.precisions,
                 0.0 if is_last else _DAMPING,
@@ -155,15 +157,26 @@ class SharedFactorisation(Engine):
             width_expected=sums.expected,
             noise_observed=np.einsum("ij,ij->j", residuals, residuals, dtype=float),
             noise_expected=len(rows) - weights @ (self.solved * self.problem.atoms),
-            shape=self.full.shape_gain(neighbours, codes.pulls, self.spreads),
+            shape=0.0,
         )
+
+
+def _coarse(prior: SitePrior, least_spread: float) -> SitePrior:
+    """A mixture with its neighbouring components merged. The correction makes up for that."""
+    if len(prior.variances) <= 1:
+        return prior
+    bins = np.log1p(prior.variances / least_spread) // np.log(_COMPONENT_RATIO)
+    bins, weights = np.unique(bins, return_inverse=True)[1], np.exp(prior.log_weights) + 1e-300
+    totals = np.bincount(bins, weights)
+    variances, order = np.bincount(bins, weights * prior.variances) / totals, np.argsort(-totals)
+    return prior._replace(variances=variances[order], log_weights=np.log(totals[order]))
 
 
 class _Codes(NamedTuple):
     """Rows by atoms."""
 
     sites: Array  # m, and after the last pass m + v g
-    pulls: Array  # g, and after the last pass the cavity's mean
+    pulls: Array  # g
     means: Array  # a
 
 
@@ -199,7 +212,7 @@ def _tilt_rows(
             continue
         for j in range(len(sites)):
             sites[j] += variance * pulls[j]
-            pulls[j], codes.means[i, j] = centres[j], means[j]
+            codes.means[i, j] = means[j]
         for j in range(len(sites)):
             share = 1 / spreads[j]
             sums.observed[j] += share * means[j] * (centres[j] - means[j])

@@ -1,10 +1,13 @@
 """The final stage under a prior with a density: steps on the likelihood."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ..._data.rows import Rows
+from ..._parallel import meanwhile
+from ..._types import Array
 from .. import batches, schedule
 from ..plan import Plan
 from ..schedule import affordable_rows, atom_slope
@@ -30,13 +33,14 @@ class MarginalStage(Stage):
     def step(self, state: State, plan: Plan, data: Rows, level: int) -> tuple[State, list[Slope]]:
         pair = hyperparameters.neighbours(state.density(plan), plan)
         index, rate = batches.draw(state, plan, data), schedule.rate(level)
+        moves_atoms = plan.fit_dict and not (self.settling and level == 0)
+        geometry = meanwhile(partial(_geometry, state, plan), plan.n_jobs if moves_atoms else 1)
         batch = likelihood.gradient(state, plan, pair, data, index)
         new, momentum, shape, slopes = state, self.momentum, self.shape, []
-        if plan.fit_dict and not (self.settling and level == 0):
-            slope = batch.atoms * state.widths[:, None] / batch.n_rows
-            covariance = Covariance(state, plan)
-            if plan.learns_atom_widths and not plan.positive_dict:
-                slope += repulsion.gradient(state.atoms, covariance)
+        if moves_atoms:
+            covariance, push = geometry()
+            slope = batch.atoms * (state.widths[:, None] / batch.n_rows)
+            slope += push
             is_free = plan.learns_atom_widths and not self.holds_widths
             new, momentum = ascent.update(state, plan, covariance, momentum, slope, rate, is_free)
             slopes.append(atom_slope(state, slope))
@@ -59,3 +63,11 @@ class MarginalStage(Stage):
 
     def suits(self, plan: Plan) -> bool:
         return (plan.marginal or not plan.fit_dict) and not plan.has_spike
+
+
+def _geometry(state: State, plan: Plan) -> tuple[Covariance, Array | float]:
+    """What the atoms' step needs that does not depend on the batch."""
+    covariance = Covariance(state, plan)
+    if not plan.learns_atom_widths or plan.positive_dict:
+        return covariance, 0.0
+    return covariance, repulsion.gradient(state.atoms, covariance)

@@ -17,7 +17,6 @@ from ...priors import Laplace
 from ...priors._density import Density
 from ..atoms import along_sphere, normalised
 from ..plan import Plan
-from ..schedule import affordable_rows
 from ..state import Slope, State
 from ..updates import descent, map_statistics, widths
 from ..updates.descent import RunningStatistics
@@ -28,7 +27,9 @@ from .whitening import Whitening
 # The lasso's penalty, as a multiple of the data's spread. Mairal et al. (2010) take 1.2, which
 # finds fewer rare atoms. A much lower one makes the codes of long rows dense, and slow to find.
 _PENALTY = 0.7
-_WINDOW_ROWS_PER_ATOM = (50, 200)  # the least and the most
+_MIN_ROWS = 8000  # in a window. With fewer, a small model often leaves in a poor optimum.
+_MIN_ROWS_PER_ATOM = 50
+_MAX_WORK = 2e8  # rows × features × atoms
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +67,9 @@ class WarmUp(MapStage):
 
     def window_rows(self, state: State, plan: Plan) -> float:
         """One pass over the data, within limits: more rows can hold rarer atoms."""
-        least, most = (count * len(state.atoms) for count in _WINDOW_ROWS_PER_ATOM)
-        return max(affordable_rows(most, state), least, min(state.moments.n_rows, most))
+        one_pass = 0 if plan.streaming else state.moments.n_rows  # a stream's would never end
+        rows = min(max(one_pass, _MIN_ROWS), _MAX_WORK / state.atoms.size)
+        return max(rows, _MIN_ROWS_PER_ATOM * len(state.atoms))
 
     def suits(self, plan: Plan) -> bool:
         return plan.fit_dict

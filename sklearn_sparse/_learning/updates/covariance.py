@@ -33,7 +33,8 @@ class Covariance:
 
     def times(self, rows: Array) -> Array:
         signal = rows @ self.loadings.T @ self.loadings if self.is_wide else rows @ self._gram
-        return self.noise * rows + signal
+        signal += self.noise * rows
+        return signal
 
     @cached_property
     def _overlap_factors(self) -> tuple[Array, Array]:

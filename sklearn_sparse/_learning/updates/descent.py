@@ -70,9 +70,9 @@ def refit_atoms(
     atoms: Array, products: Array, gradient: Array, is_fixed: Array, positive: bool
 ) -> tuple[Array, Array]:
     """One pass over the free atoms. Returns the atoms, and the gradient where they now are."""
-    moved, work = atoms.copy(), (padded(*atoms.shape), padded(atoms.shape[1]))
-    _descend(products, gradient, is_fixed, positive, moved, *work)
-    return moved, gradient - products @ (moved - atoms)
+    moved, moves = atoms.copy(), padded(*atoms.shape)
+    _descend(products, gradient, is_fixed, positive, moved, moves, padded(atoms.shape[1]))
+    return moved, gradient - products @ moves[: len(atoms), : atoms.shape[1]]
 
 
 @kernel
