@@ -1,4 +1,4 @@
-"""`fit` and `score` on the reference work: 20,000 unit-norm 8 × 8 patches."""
+"""`fit` on unit-norm 8 × 8 patches, on Fashion-MNIST, on a tiny table and on sparse text."""
 
 import warnings
 from functools import partial
@@ -6,13 +6,15 @@ from functools import partial
 import dask.array as da
 import numpy as np
 from distributed import Client, wait
+from sklearn.feature_extraction.text import TfidfVectorizer
 from threadpoolctl import threadpool_limits
 
 from sklearn_sparse import SparseCodingLearner, ais_log_likelihood
 
 from . import peers
-from .datasets import unit_patches
-from .report import header, race, row
+from ._large_data import glosses
+from .datasets import fashion_mnist, planted, unit_patches
+from .report import header, race, row, timed
 from .speed import objective
 
 REPEATS = 3
@@ -22,45 +24,66 @@ def learner(n_atoms=256, **params):
     return SparseCodingLearner(n_atoms, random_state=0, **params)
 
 
+def beside_spams(name, models, train, test, theirs, repeats):
+    """The first model races SPAMS. The others are timed once."""
+    ours, spams = np.zeros((2, len(models))), np.zeros(2)
+    for i, threads in enumerate((1, 2)):
+        fits = [partial(model.set_params(n_jobs=threads).fit, train) for model in models]
+        ours[i, 0], spams[i] = race(fits[0], partial(theirs, threads=threads), repeats=repeats)[0]
+        ours[i, 1:] = [timed(fit)[0] for fit in fits[1:]]
+    for model, (one, two) in zip(models, ours.T, strict=True):
+        audit = ais_log_likelihood(model, test[:20], n_chains=4, random_state=0)[0]
+        row(
+            f"{name}, {model.prior}, {model.n_components}",
+            f"{one:.1f}",
+            f"{one / spams[0]:.2f}",
+            f"{two / spams[1]:.2f}",
+            f"{one / two:.2f}",
+            f"{model.score(test):.2f}",
+            f"{model.score(test[:20]) - audit.mean():+.2f}",
+        )
+
+
 def marginal_fits(train, test):
-    """Returns the models."""
     header(
-        "fit ÷ 150 SPAMS steps with 256 atoms, on as many threads",
-        "Prior",
-        "Atoms",
-        "Threads",
+        "fit beside 150 SPAMS steps with 256 atoms",
+        "Rows, prior, atoms",
         "Seconds",
         "÷ SPAMS's time",
+        "The same on two threads",
+        "Speed-up of two threads",
         "Held-out score",
         "score − AIS",
     )
     models = [learner(), learner(128, prior="pareto"), learner(128, prior="cauchy")]
-    for threads in (1, 2):
-        fits = [partial(model.set_params(n_jobs=threads).fit, train) for model in models]
-        theirs = partial(peers.spams_atoms, train, 256, 0.15, threads=threads)
-        # Heavy tails are timed once, and the default with more care.
-        (ours, spams), _ = race(fits[0], theirs, repeats=REPEATS)
-        for model, seconds in zip(models, [ours, *race(*fits[1:], repeats=1)[0]], strict=True):
-            quality = ("", "")
-            if threads == 1:
-                audit = ais_log_likelihood(model, test[:40], n_chains=4, random_state=0)[0]
-                quality = (
-                    f"{model.score(test):.2f}",
-                    f"{model.score(test[:40]) - audit.mean():+.2f}",
-                )
-            times = f"{seconds:.1f}", f"{seconds / spams:.2f}"
-            row(model.prior, model.n_components, threads, *times, *quality)
-    return [model.set_params(n_jobs=1) for model in models]
+    theirs = partial(peers.spams_atoms, train, 256, 0.15)
+    beside_spams("patches", models, train, test, theirs, REPEATS)
+
+    train, test = np.split(fashion_mnist()[0][:3300], [3000])
+    centred = train - train.mean(axis=0)
+    centred /= np.sqrt(np.mean(np.sum(centred**2, axis=1)))
+    theirs = partial(peers.spams_atoms, centred, 256, 0.05)
+    beside_spams("Fashion-MNIST", [learner()], train, test, theirs, 1)
 
 
-def other_priors(models, test):
-    header("transform under each of those fits", "Prior", "µs a row")
-    seconds, _ = race(*(partial(model.transform, test) for model in models))
-    for model, each in zip(models, seconds, strict=True):
-        row(model.prior, f"{each / len(test) * 1e6:.0f}")
+def tiny_steps():
+    """A step on so few rows is nearly all Python."""
+    header("8 atoms on 16 rows of 12 features", "fit_method", "Milliseconds a step")
+    X = planted(16, 12, 8, 0.3)[0]
+    for method in ("marginal", "map"):
+        model = learner(8, fit_method=method, dict_init=X[:8], tol=0, max_iter=300)
+        row(method, f"{race(partial(model.fit, X))[0][0] / 300 * 1e3:.2f}")
 
 
-def overheads(model, train, test):
+def sparse_text():
+    header("50 atoms on TF-IDF, 10,000 × 5,000", "Input", "Seconds", "Steps", "Held-out score")
+    X = TfidfVectorizer(max_features=5000).fit_transform(glosses()[:10_300])
+    for name, rows in (("CSR", X[:10_000]), ("dense", X[:10_000].toarray())):
+        seconds, model = timed(learner(50).fit, rows)
+        row(name, f"{seconds:.1f}", model.n_iter_, f"{model.score(X[10_000:]):.1f}")
+
+
+def overheads(train, test):
     header("One way ÷ another", "Work", "Beside", "Ratio", "Seconds")
 
     def compare(work, beside, *calls):
@@ -72,11 +95,10 @@ def overheads(model, train, test):
     compare(
         "MAP fit, β learned", "that β given", *(partial(m.fit, train) for m in (learned, given))
     )
+    model = learner().fit(train)
     holed = np.where(np.random.default_rng(0).random(test.shape) < 0.3, np.nan, test)
     calls = (partial(model.score, rows) for rows in (holed, test))
     compare(f"`score` of {len(test):,} rows, 30% missing", "whole rows", *calls)
-    two = learner(n_jobs=2).fit(train)
-    compare("`score` on two threads", "one", partial(two.score, test), partial(model.score, test))
     with Client(n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0"):
         for copies in (1, 10):
             rows = np.tile(train, (copies, 1))
@@ -137,7 +159,8 @@ def main():
     train, test = X[:20_000], X[100_000:102_000]
     load_kernels(train)
     with threadpool_limits(2, user_api="openmp"):  # SPAMS sets its own count through numThreads
-        models = marginal_fits(train, test)
-        other_priors(models, test)
-        overheads(models[0], train, test)
+        marginal_fits(train, test)
         map_fit(X[:100_000], X[100_000:])
+        tiny_steps()
+        sparse_text()
+        overheads(train, test)

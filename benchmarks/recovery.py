@@ -1,7 +1,6 @@
-"""Planted atoms, across noise and density. The truth picks the peers' best penalty."""
+"""Planted atoms, across noise and density. The truth picks SPAMS's best penalty."""
 
 from functools import partial
-from itertools import product
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from .datasets import matched_cosine, planted
 from .report import header, row, spread
 
 PENALTIES = (0.1, 0.3, 1.0, 2.0)
+CASES = ((0.125, 0.6), (0.4, 0.3), (1.0, 0.1))  # the share of active codes, and the noise
 
 
 def main():
@@ -23,9 +23,8 @@ def main():
         "Ours, spike and slab",
         "Ours, searched",
         "SPAMS",
-        "scikit-learn",
     )
-    for density, sigma in product((0.125, 0.4, 1.0), (0.1, 0.3, 0.6)):
+    for density, sigma in CASES:
         runs = [ours(density, sigma, seed) + theirs(density, sigma, seed) for seed in range(3)]
         row(density, sigma, *(best(np.array(column)) for column in zip(*runs, strict=True)))
 
@@ -44,11 +43,9 @@ def ours(density, sigma, seed):
 
 def theirs(density, sigma, seed):
     X, atoms = planted(30_000, 16, 20, sigma, density, seed)
-    learners = partial(peers.spams_atoms, steps=300), peers.sklearn_atoms
-    return [
-        [matched_cosine(learn(X, 20, penalty, seed=seed), atoms) for penalty in PENALTIES]
-        for learn in learners
-    ]
+    X -= X.mean(axis=0)
+    learn = partial(peers.spams_atoms, X, 20, steps=300, seed=seed)
+    return [[matched_cosine(learn(penalty), atoms) for penalty in PENALTIES]]
 
 
 def best(cosines):

@@ -1,62 +1,111 @@
-"""Non-negative atoms and codes on FTIR spectra, whose atoms are nearly parallel."""
+"""Non-negative atoms and codes: unmixing with two known spectra, and real FTIR spectra."""
 
-from itertools import product
+import logging
+import warnings
 
 import numpy as np
+from pymcr.mcr import McrAR
+from scipy.optimize import nnls
 from sklearn.decomposition import NMF
 
 from sklearn_sparse import SparseCodingLearner
 
-from .report import cpu_timed, header, row
+from .datasets import matched_cosine
+from .report import cpu_timed, header, row, spread
+
+N_PARTS, N_KNOWN = 6, 2
+SEEDS = range(3)
+
+
+def learner(seed, **params):
+    positive = {"positive_code": True, "positive_dict": True}
+    return SparseCodingLearner(N_PARTS, sigma="learn", random_state=seed, **positive, **params)
+
+
+def mixtures(present, seed, n_rows=400, n_channels=120, noise=0.02):
+    """Rows, their amounts and their spectra. A spectrum is four overlapping Lorentzian peaks."""
+    rng = np.random.default_rng(seed)
+    centres, widths, heights = rng.uniform([0, 0.02, 0.3], [1, 0.08, 1], (4, N_PARTS, 1, 3)).T
+    channels = np.linspace(0, 1, n_channels)[:, None, None]
+    spectra = np.sum(heights / (1 + ((channels - centres) / widths) ** 2), axis=2).T
+    amounts = rng.exponential(size=(n_rows, N_PARTS)) * (rng.random((n_rows, N_PARTS)) < present)
+    return amounts @ spectra + noise * rng.normal(size=(n_rows, n_channels)), amounts, spectra
+
+
+def ours(X, known, seed):
+    """One answer: the amounts and the spectra."""
+    given = np.vstack([known, np.zeros((N_PARTS - N_KNOWN, X.shape[1]))])
+    model = learner(seed, dict_init=given, fit_dict=np.arange(N_PARTS) >= N_KNOWN)
+    return [(model.fit_transform(X), model.components_)]
+
+
+def purest_rows(X, known):
+    """Each is the row furthest from the span of the spectra before it."""
+    spectra = known
+    while len(spectra) < N_PARTS:
+        left = X - X @ np.linalg.pinv(spectra) @ spectra
+        spectra = np.vstack([spectra, X[np.argmax(np.sum(left**2, axis=1))]])
+    return spectra
+
+
+def pymcr(X, known, seed):
+    """An answer from random rows, as we start, and one from the purest rows."""
+    drawn = np.random.default_rng(seed).permutation(X)[: N_PARTS - N_KNOWN]
+    patience = {"tol_increase": None, "tol_n_increase": None, "tol_n_above_min": None}
+    for start in (np.vstack([known, drawn]), purest_rows(X, known)):
+        model = McrAR(c_regr="NNLS", st_regr="NNLS", max_iter=200, **patience)
+        model.fit(X, ST=np.maximum(start, 0), st_fix=list(range(N_KNOWN)))
+        yield model.C_opt_, model.ST_opt_
+
+
+def known_spectra():
+    header(
+        "Two known spectra among six",
+        "Parts present",
+        "Method",
+        "Error of the known amounts (%)",
+        "Cosine of the other spectra",
+    )
+    for present in (0.5, 1.0):
+        for name, unmix in (("ours", ours), ("pyMCR", pymcr)):
+            results = []
+            for seed in SEEDS:
+                X, amounts, spectra = mixtures(present, seed)
+                truth = amounts[:, :N_KNOWN]
+                unknown = spectra[N_KNOWN:] / np.linalg.norm(spectra[N_KNOWN:], axis=1)[:, None]
+                results.append(  # the truth picks the better start
+                    min(
+                        (
+                            100
+                            * np.linalg.norm(codes[:, :N_KNOWN] - truth)
+                            / np.linalg.norm(truth),
+                            matched_cosine(found[N_KNOWN:], unknown),
+                        )
+                        for codes, found in unmix(X, spectra[:N_KNOWN], seed)
+                    )
+                )
+            errors, cosines = np.transpose(results)
+            row(f"{present:.0%}", name, spread(errors, 1), spread(cosines, 4))
+
+
+def ftir(folder):
+    file = np.load(folder / "fermentation_ftir.npz")
+    X = file["X"][:, (file["wavenumber"] >= 950) & (file["wavenumber"] <= 1550)].astype(float)
+    train, test = X[::2], X[1::2]
+    header("6 atoms, held-out FTIR spectra", "Model", "Variance left (%)", "Fit (s)")
+    offset = min(train.min(), 0)  # NMF refuses negative entries, and clipping them would cost it
+    for name, model, shift in (
+        ("marginal", learner(0), 0),
+        ("map", learner(0, fit_method="map"), 0),
+        ("scikit-learn's NMF", NMF(N_PARTS, tol=1e-8, max_iter=5000, random_state=0), offset),
+    ):
+        seconds, _ = cpu_timed(model.fit, train - shift)
+        left = sum(nnls(model.components_.T, each)[1] ** 2 for each in test - shift)
+        row(name, f"{100 * left / np.sum((test - test.mean(axis=0)) ** 2):.2f}", f"{seconds:.1f}")
 
 
 def main(folder):
-    file = np.load(folder / "fermentation_ftir.npz")
-    X = file["X"][:, (file["wavenumber"] >= 950) & (file["wavenumber"] <= 1550)]
-    train, test = X[::2], X[1::2].astype(float)
-
-    def unexplained(rebuilt):
-        return (
-            f"{100 * np.sum((test - rebuilt) ** 2) / np.sum((test - test.mean(axis=0)) ** 2):.2f}"
-        )
-
-    header(
-        "6 atoms, σ learned, held-out spectra",
-        "Model",
-        "Type",
-        "Variance left (%)",
-        "score",
-        "Least atom entry and code",
-        "Fit (s)",
-    )
-    for method, dtype in product(("marginal", "map"), (np.float64, np.float32)):
-        model = SparseCodingLearner(
-            6,
-            sigma="learn",
-            fit_method=method,
-            positive_code=True,
-            positive_dict=True,
-            random_state=0,
-        )
-        seconds, _ = cpu_timed(model.fit, train.astype(dtype))
-        codes = model.transform(test.astype(dtype))
-        least = min(codes.min(), model.components_.min())
-        row(
-            method,
-            codes.dtype,
-            unexplained(model.inverse_transform(codes)),
-            f"{model.score(test):.1f}",
-            least,
-            f"{seconds:.1f}",
-        )
-    seconds, nmf = cpu_timed(
-        NMF(6, max_iter=5000, random_state=0).fit, np.maximum(train, 0).astype(float)
-    )
-    row(
-        "scikit-learn's NMF",
-        "float64",
-        unexplained(nmf.inverse_transform(nmf.transform(np.maximum(test, 0)))),
-        "",
-        "",
-        f"{seconds:.1f}",
-    )
+    logging.disable(logging.INFO)  # pyMCR reports each stop
+    warnings.filterwarnings("ignore", "Maximum number of iterations")
+    known_spectra()
+    ftir(folder)

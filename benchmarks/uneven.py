@@ -23,12 +23,7 @@ from .report import cpu_timed, header, row, spread
 
 SEEDS = range(3)
 PENALTIES = (0.1, 0.3, 1.0)
-STRENGTHS = {
-    "one 5 × the rest": [5, 1, 1, 1, 1, 1],
-    "one 20 × the rest": [20, 1, 1, 1, 1, 1],
-    "graded over 5 ×": np.geomspace(1, 5, 6),
-    "graded over 20 ×": np.geomspace(1, 20, 6),
-}
+STRENGTHS = {"one 20 × the rest": [20, 1, 1, 1, 1, 1], "graded over 5 ×": np.geomspace(1, 5, 6)}
 SPIKE = {"prior": "spike_and_slab", "sigma": "learn"}
 
 
@@ -42,6 +37,15 @@ def best_spams(X, atoms, seed, measure):
     return max(measure(learn(penalty), atoms) for penalty in PENALTIES)
 
 
+def whitened_spams(X, atoms, seed):
+    """On rows whitened within their strongest directions, as our warm-up's are."""
+    X = X - X.mean(axis=0)
+    _, singular, axes = np.linalg.svd(X, full_matrices=False)
+    loadings = (singular[:, None] * axes)[: len(atoms)] / np.sqrt(len(X))
+    learn = partial(peers.spams_atoms, X @ np.linalg.pinv(loadings), len(atoms), steps=300)
+    return max(matched_cosine(learn(each, seed=seed) @ loadings, atoms) for each in PENALTIES)
+
+
 def audit_gap(model, rows, n_chains=4, n_steps=200):
     estimates = ais_log_likelihood(model, rows, n_chains=n_chains, n_steps=n_steps, random_state=0)
     gaps = model.score_samples(rows) - estimates[0]
@@ -49,18 +53,17 @@ def audit_gap(model, rows, n_chains=4, n_steps=200):
 
 
 def dense_sources():
-    header("6 dense sources: mean cosine", "Strengths", "Ours", "Our MAP fit", "FastICA", "SPAMS")
+    header("6 dense sources: mean cosine", "Strengths", "Ours", "FastICA", "SPAMS")
     for name, strengths in STRENGTHS.items():
         cosines = []
         for seed in SEEDS:
             X, atoms = unequal_sources(strengths, seed=seed)
             found = (
                 fit(X, 6, seed, sigma="learn").components_,
-                fit(X, 6, seed, sigma="learn", fit_method="map").components_,
                 FastICA(6, random_state=seed).fit(X).mixing_.T,
             )
             ours = [matched_cosine(each, atoms) for each in found]
-            cosines.append([*ours, best_spams(X, atoms, seed, matched_cosine)])
+            cosines.append([*ours, whitened_spams(X, atoms, seed)])
         row(name, *(spread(column, 3) for column in np.transpose(cosines)))
 
 
@@ -71,8 +74,7 @@ def uneven_use():
     for name, n_atoms, params in (
         ("default", 128, {}),
         ('`fit_method="map"`', 128, {"fit_method": "map"}),
-        ("spike and slab, σ learned", 128, SPIKE),
-        ("the same, pruned from 192", 192, {**SPIKE, "prune": True}),
+        ("spike and slab, σ learned, pruned from 192", 192, {**SPIKE, "prune": True}),
     ):
         runs = [
             cpu_timed(fit, X[:20_000], n_atoms, seed, **params) for seed, (X, _) in enumerate(sets)
@@ -89,7 +91,7 @@ def uneven_use():
             ", ".join(str(model.n_components_) for model in models),
             f"{np.mean([model.sigma_ for model in models]) / 0.15:.3f}",
             f"{models[0].score(test):.2f}",
-            audit_gap(models[0], test[:200], 4, 1000)
+            audit_gap(models[0], test[:50], 4, 1000)
             if is_spike
             else audit_gap(models[0], test[:20]),
             f"{sum(seconds) / default_time:.2f}",
@@ -145,7 +147,7 @@ def awkward_tables():
 
 def main():
     warnings.filterwarnings("ignore", ".*wild row|fit stopped at max_iter|FastICA did not")
-    fit(planted(300, 64, 128, 0.1)[0], 128, 0, max_iter=30)  # compiling is not what is cpu_timed
+    fit(planted(300, 64, 128, 0.1)[0], 128, 0, max_iter=30)  # compiling is not what is timed
     fit(planted(300, 4, 4, 0.1)[0], 4, 0, max_iter=30, **SPIKE)
     dense_sources()
     uneven_use()
