@@ -41,10 +41,11 @@ def _not_numbers(name: Any, content: str) -> ValueError:
 
 def _suspect_columns(X: Any) -> Iterator[tuple[Any, Any, Any]]:
     """The name, type and values of each column that may hold something else than numbers."""
-    if hasattr(X, "column_names"):  # pyarrow
+    # The class is asked, since a pandas frame also has an attribute for each of its columns.
+    if hasattr(type(X), "column_names"):  # pyarrow
         for name, column in zip(X.column_names, X.columns, strict=True):
             yield name, column.type, np.asarray(column)
-    elif hasattr(X, "iter_columns"):  # polars
+    elif hasattr(type(X), "iter_columns"):  # polars
         for column in X.iter_columns():
             if not column.dtype.is_numeric():
                 yield column.name, column.dtype, column.to_numpy()

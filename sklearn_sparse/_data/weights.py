@@ -15,7 +15,9 @@ def weights_and_unit(
 ) -> tuple[Array | None, float]:
     """The weights as multiples of a unit, and that unit. A stream passes its unit back in."""
     if sample_weight is None:
-        return None, unit or 1.0
+        if unit in (None, 1):
+            return None, 1.0
+        sample_weight = 1.0
     accepted = f"sample_weight must be {n_rows} finite numbers >= 0, not all zero"
     try:
         weights = np.array(sample_weight, dtype=float)

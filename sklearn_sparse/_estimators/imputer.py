@@ -53,12 +53,14 @@ class SparseCodingImputer(
         Fill with a draw from the predictive distribution, and not with its mean. For multiple
         imputation, transform once for each of several values of `random_state`.
     min_value : float or array-like of shape (n_features,), default=-np.inf
-        The least value to fill in, for all columns or for each. A mean is clipped to it, and a
-        draw is repeated until it fits. Observed entries are never changed.
+        The least value to fill in, for all columns or for each. A pandas Series with the columns'
+        names is matched by name. A mean is clipped to the bound, and a draw is repeated until it
+        fits. Observed entries are never changed.
     max_value : float or array-like of shape (n_features,), default=np.inf
         The greatest value to fill in, likewise.
     keep_empty_features : bool, default=False
-        Keep the columns that `fit` never observed, and fill them with 0. False drops them.
+        Keep the columns that `fit` never observed, and fill them with 0, or with the bound nearest
+        to 0 if it is out of bounds. False drops them.
     n_jobs : int, default=None
         The number of threads, in joblib's sense. Results do not depend on it.
     random_state : int, RandomState or Generator, default=None
@@ -210,8 +212,9 @@ class SparseCodingImputer(
         return read_rows(self, X, reset=reset, needs_sizes=reset or self.sample_posterior)
 
     def _bounds(self) -> tuple[Array, Array]:
-        low = _read_bound("min_value", self.min_value, -np.inf, self.n_features_in_)
-        high = _read_bound("max_value", self.max_value, np.inf, self.n_features_in_)
+        names = getattr(self, "feature_names_in_", None)
+        low = _read_bound("min_value", self.min_value, -np.inf, self.n_features_in_, names)
+        high = _read_bound("max_value", self.max_value, np.inf, self.n_features_in_, names)
         if wrong := fit_warnings.column_names(self, ~(low < high)):
             raise ValueError(f"min_value must be below max_value, but is not in column(s) {wrong}.")
         return low, high
@@ -300,7 +303,9 @@ def _change_units(learner: SparseCodingLearner, found: TableModel) -> None:
     learner.widths_, learner.beta_ = lengths / width, width**-2
 
 
-def _read_bound(name: str, value: Any, default: float, n_features: int) -> Array:
+def _read_bound(name: str, value: Any, default: float, n_features: int, names: Any) -> Array:
+    if names is not None and hasattr(value, "iloc") and set(value.index) == set(names):
+        value = value.loc[names]
     try:
         bound = np.array(default if value is None else value, dtype=float)
     except (TypeError, ValueError):

@@ -19,7 +19,8 @@ def read_clip_levels(value: Any, stacks: list[Array]) -> tuple[float, float]:
     """The low and the high level, infinite where there is none."""
     if value is None:
         return -math.inf, math.inf
-    if not (isinstance(value, tuple | list | np.ndarray) and np.shape(value) == (2,)):
+    levels = value.tolist() if isinstance(value, np.ndarray) else value
+    if not (isinstance(levels, tuple | list) and len(levels) == 2):
         raise ValueError(
             f"clip_levels must be None or (low, high), where either may be None, got {value!r}."
         )
@@ -37,6 +38,16 @@ def read_clip_levels(value: Any, stacks: list[Array]) -> tuple[float, float]:
         with np.errstate(over="ignore"):
             low, high = max(low, float(dtype.type(low))), min(high, float(dtype.type(high)))
     return float(low), float(high)
+
+
+def check_some_unclipped(stacks: list[Array], damage: Damage) -> None:
+    """Levels in the wrong units, such as (0, 1) for a picture of bytes, leave nothing to go on."""
+    seen = np.concatenate([stack[~np.isnan(stack)] for stack in stacks])
+    if len(seen) and damage.sides(seen).all():
+        raise ValueError(
+            f"X runs from {seen.min():g} to {seen.max():g}, with no entry between its clip_levels. "
+            "Give those in the units of X."
+        )
 
 
 def suspicions(stacks: list[Array], damage: Damage, seed: int) -> Iterator[Warning]:

@@ -56,7 +56,8 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
         The cells along each spatial axis. 1 ignores where in the item a patch lies.
     normalize : bool, default=False
         Whether to scale each item to unit standard deviation first. Set it if loudness or exposure
-        differs between items, and says nothing of their class.
+        differs between items, and says nothing of their class. Unrelated channels each keep their
+        own mean in this, and count equally.
     n_jobs : int, default=None
         The number of threads, in joblib's sense. Results do not depend on it.
     random_state : int, RandomState or Generator, default=None
@@ -144,8 +145,10 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
             stacks, seed = self._record_geometry(X), draw_seed(learner.random_state)
             n_cells = math.prod(self._for_each_axis("pool"))
             self._for_each_axis("stride")
-            patches = self._sample(stacks, seed, self._units(stacks))
+            patches = self._sample(stacks, seed)
             self.channel_groups_, self.channel_scales_ = channels.group(patches)
+            if self.normalize:
+                patches = self._sample(stacks, seed, self._units(stacks))
             rows = self._channels.training_rows(patches)
             rms = float(np.sqrt(np.nanmean(rows**2))) or 1.0
             penalty = _PENALTY * rms * np.sqrt(rows.shape[1])
@@ -178,7 +181,7 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
             patch_shape=self.patch_shape_,
             strides=self._for_each_axis("stride"),
             n_cells=self._for_each_axis("pool"),
-            normalize=self.normalize,
+            units=self._channels.deviations if self.normalize else None,
         )
         features: Array = np.zeros((sum(map(len, stacks)), self._n_features_out), items.dtype)
         pooler.pool(stacks, features, self.n_jobs, self.verbose)
@@ -213,7 +216,7 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
         return tuple(np.broadcast_to(value, n_axes).tolist())
 
     def _units(self, stacks: list[Array]) -> list[Array] | None:
-        return list(map(pooling.deviations, stacks)) if self.normalize else None
+        return list(map(self._channels.deviations, stacks)) if self.normalize else None
 
     def _learner_rows(self, X: Any) -> Array:
         stacks = self._read(X)[1]

@@ -262,6 +262,7 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
         if self.remove_impulses:
             self._impulses = survey.learn_impulses(excerpts)
         damage = self._damage(stacks)
+        patch_damage.check_some_unclipped(excerpts, damage)
         return [
             np.where(damage.sides(each), np.nan, damage.without_impulses(each)) for each in excerpts
         ]

@@ -15,6 +15,7 @@ from . import contrast, grid
 
 _RELATED = 0.1  # in squared cosines of patches, which is a correlation of about 0.3
 _MOST_PRODUCTS = 2**22
+_ROUNDING = 1e-12  # the deviation of a constant item, as a share of its mean
 
 
 class Channels(NamedTuple):
@@ -41,6 +42,26 @@ class Channels(NamedTuple):
         rows = self.rows(patches).reshape(len(patches), -1, len(self.groups))
         turns = np.arange(len(rows)) % (self.groups.max() + 1)
         return np.where(self.groups == turns[:, None, None], rows, 0).reshape(len(rows), -1)
+
+    def deviations(self, stack: Array) -> Array:
+        """The standard deviation of each item's observed entries, or 1 if it has none.
+
+        As in `rows`, each group is scaled and has its own mean. Otherwise the distance between two
+        sensors' levels would pass for loudness.
+        """
+        counts, sums, squares = np.zeros((3, len(stack), len(self.groups)))
+        boxes = grid.split(stack.shape[:-1], grid.patches_per_block(len(self.groups)))
+        axes, together = grid.spatial_axes(stack), self.groups == self.groups[:, None]
+        for box in boxes:
+            part = grid.as_float(stack[box]) * self.scales
+            counts[box[0]] += np.sum(~np.isnan(part), axes)
+            sums[box[0]] += np.nansum(part, axes)
+        means = sums @ together / np.maximum(counts @ together, 1)
+        for box in boxes:
+            part = grid.as_float(stack[box]) * self.scales - np.expand_dims(means[box[0]], axes)
+            squares[box[0]] += np.nansum(part**2, axes)
+        spreads = np.sqrt(squares.sum(axis=1) / np.maximum(counts.sum(axis=1), 1))
+        return np.where(spreads > _ROUNDING * np.abs(means).max(axis=1), spreads, 1)
 
 
 def group(patches: Array) -> Channels:

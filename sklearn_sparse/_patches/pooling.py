@@ -15,24 +15,6 @@ from . import grid
 from .grid import Shape
 from .tasks import run_tasks
 
-_ROUNDING = 1e-12  # the deviation of a constant item, as a share of its mean
-
-
-def deviations(stack: Array) -> Array:
-    """The standard deviation of each item's observed entries, or 1 if it has none."""
-    counts, sums, squares = np.zeros((3, len(stack)))
-    boxes = grid.split(stack.shape, grid.patches_per_block(1))
-    for box in boxes:
-        part = grid.as_float(stack[box]).reshape(len(stack[box]), -1)
-        counts[box[0]] += np.sum(~np.isnan(part), axis=1)
-        sums[box[0]] += np.nansum(part, axis=1)
-    means = sums / np.maximum(counts, 1)
-    for box in boxes:
-        part = grid.as_float(stack[box]).reshape(len(stack[box]), -1)
-        squares[box[0]] += np.nansum((part - means[box[0], None]) ** 2, axis=1)
-    spreads = np.sqrt(squares / np.maximum(counts, 1))
-    return np.where(spreads > _ROUNDING * np.abs(means), spreads, 1)
-
 
 def cell_weights(n_patches: int, n_cells: int) -> Array:
     """Along one axis, the weight of each patch in each cell. A cell's weights add up to 1."""
@@ -58,7 +40,7 @@ class Pooler:
     patch_shape: Shape
     strides: Shape
     n_cells: Shape  # along each axis
-    normalize: bool
+    units: Callable[[Array], Array] | None  # a divisor for each item of a stack
 
     def pool(self, stacks: Sequence[Array], out: Array, n_jobs: int | None, verbose: int) -> None:
         """Add each item's averages to its row of `out`, cell by cell."""
@@ -78,7 +60,7 @@ class Pooler:
             starts = [each - margin for each, margin in zip(padded_starts, margins, strict=True)]
             counts = tuple(map(len, starts))
             weights = list(map(cell_weights, counts, self.n_cells))
-            units = deviations(stack) if self.normalize else np.ones(len(stack))
+            units = self.units(stack) if self.units else np.ones(len(stack))
             width = max(self.n_codes, math.prod(self.patch_shape) * stack.shape[-1])
             most = grid.patches_per_block(width)
             n_items = max(most // max(math.prod(counts), math.prod(self.n_cells)), 1)

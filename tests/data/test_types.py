@@ -63,6 +63,12 @@ def test_an_array_of_times_is_refused(method, dtype):
         getattr(fixed(np.eye(2)), method)(np.array([[1, 2], [3, "NaT"]], object).astype(dtype))
 
 
+@pytest.mark.parametrize("name", ["column_names", "iter_columns"])
+def test_a_column_may_be_named_like_an_attribute_of_another_library(name):
+    frame, model = pd.DataFrame(X, columns=[name, *"abcde"]), SparseCodingImputer(random_state=0)
+    np.testing.assert_array_equal(model.fit_transform(frame), X)
+
+
 def test_a_sparse_frame_keeps_its_fill_value():
     holed, model = with_holes(X, 0.2), fixed(ATOMS)
     frame = pd.DataFrame(holed).astype(pd.SparseDtype(float, np.nan))
@@ -109,8 +115,9 @@ def test_only_the_ratios_of_weights_matter(scale):
         model = pickle.loads(pickle.dumps(model)).partial_fit(1e6 * X, sample_weight=given / 4)
         results.append([model.score(1e6 * X, sample_weight=given), *model.components_.ravel()])
     np.testing.assert_allclose(*results, rtol=1e-5)
-    with pytest.raises(ValueError, match="earlier weights"):
-        model.partial_fit(X, sample_weight=1 / scale)
+    for later in 1 / scale, None:
+        with pytest.raises(ValueError, match="earlier weights"):
+            model.partial_fit(X, sample_weight=later)
 
 
 @pytest.mark.filterwarnings("ignore:fit stopped")

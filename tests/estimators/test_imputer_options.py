@@ -29,6 +29,14 @@ def test_means_are_clipped_to_their_bounds_and_observed_entries_are_not():
     )
 
 
+def test_bounds_in_a_series_are_matched_by_name():
+    frame, low = pd.DataFrame(X, columns=list("abcd")), pd.Series({"d": 2, "c": 0, "b": 0, "a": 6})
+    np.testing.assert_array_equal(
+        fitted(frame, min_value=low).transform(frame),
+        fitted(frame, min_value=[6, 0, 0, 2]).transform(frame),
+    )
+
+
 def test_equal_rows_get_independent_draws_from_the_truncated_distribution():
     imputer, rows = fitted(sample_posterior=True), np.tile([6, 3, np.nan, 1.4], (1000, 1))
     mean, std = (each[0, 2] for each in imputer.learner_.impute(rows, return_std=True))

@@ -127,6 +127,8 @@ def test_damage_that_is_left_in_gets_a_warning_that_names_the_remedy(item, param
         ("noise", "poisson"),
         ("remove_impulses", "yes"),
         *(("clip_levels", each) for each in (3, (1, 2, 3), (2, 1), (np.nan, 1), ("a", None))),
+        ("clip_levels", ((0, 1), 255)),
+        ("clip_levels", (0, 1)),  # in the wrong units
     ],
 )
 def test_bad_options_are_refused_by_name(name, value):

@@ -110,6 +110,15 @@ def test_normalize_is_the_same_as_scaling_each_item_by_hand():
     assert features.transform([np.full(64, 0.1), np.full(30, np.nan)]).max() < 1e-3
 
 
+def test_normalize_ignores_the_levels_and_units_of_unrelated_channels():
+    series = np.random.default_rng(0).normal(size=(6, 80, 2))
+    series[0, 5, 1] = np.nan
+    features = PatchFeatures(normalize=True, random_state=0).set_params(learner__n_components=8)
+    expected = features.fit_transform(series)
+    features.fit(series * [1, 30] + [0, 1000])
+    np.testing.assert_allclose(features.transform(series * [5, 150] + [0, 1000]), expected, 1e-3)
+
+
 def test_pool_and_stride_take_a_number_for_each_axis():
     picture = np.random.default_rng(0).normal(size=(9, 12))
     model = PatchFeatures(patch_shape=(3, 3), pool=(1, 10), stride=(2, 1), random_state=0)
