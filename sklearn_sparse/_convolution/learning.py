@@ -70,6 +70,8 @@ Steps = Generator[State, None, State]
 
 
 class Learning:
+    floor: float  # under sigma, for now
+
     def __init__(self, strips: list[Strip], plan: Plan, rng: np.random.Generator) -> None:
         self.strips, self.plan, self.rng = strips, plan, rng
         self.is_live = noise.live_blocks(strips, plan.length)
@@ -161,6 +163,9 @@ class Learning:
         )
         variance = state.colour * model.sigma**2
         usage = state.by_atom(np.square)
+        # The prior shrinks the amplitudes, so each step lengthens the atoms. That is no movement.
+        own = wide[:, (wide.shape[1] - length) // 2 :][:, :length]
+        gain -= usage @ (np.linalg.norm(own, axis=(1, 2)) - 1) ** 2
         atoms, shifts = centre(wide, length, variance / (usage + variance))
         # An atom points the way that most of its events do.
         signs = np.where(state.by_atom(np.sign) < 0, -1, 1)

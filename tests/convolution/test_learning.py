@@ -164,5 +164,6 @@ def test_a_long_signal_is_sampled(monkeypatch):
 
     monkeypatch.setattr(learning.Learning, "_start", spy)
     monkeypatch.setattr(sampling, "_MOST_VALUES", 1)
-    assert_recovered(planted, learner().fit(planted.X), planted.X)
-    assert sizes[0] < 30_000
+    model = learner(tol=1e-3).fit(planted.X)
+    assert_recovered(planted, model, planted.X)
+    assert sizes[0] < 30_000 and model.n_iter_ < 20
