@@ -10,12 +10,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn_sparse import SparseCodingLearner
 
 from . import _autoencoder
-from ._large_data import activations
+from ._large_data import activations, many_atoms
 from .report import cpu_timed, header, row
 
 N_NONZERO = 32
 STEPS = 24  # of 4,096 rows. The autoencoder gets the time that they take.
-RATES = {4096: (1e-3, 3e-3, 9e-3), 16_384: (2e-3, 6e-3)}
+RATES = {4096: (1e-3, 3e-3, 9e-3), 16_384: (3e-3,)}
 
 
 def with_atoms(atoms, mean, **params):
@@ -23,7 +23,7 @@ def with_atoms(atoms, mean, **params):
     model = SparseCodingLearner(
         dict_init=atoms, fit_dict=False, fit_method="map", center=False, sparse_output=True
     )
-    model.set_params(**{"beta": 1.0, "sigma": 1.0} | params).fit(atoms[:1])
+    model.set_params(**{"beta": 1.0, "sigma": 1.0} | params).fit(10 * atoms[:1])
     model.mean_ = mean.astype(model.mean_.dtype)
     return model
 
@@ -69,30 +69,34 @@ def compare(train, validation, test, n_atoms):
     return model, peer
 
 
-def coding_speed(model, peer, rows):
-    atoms = model.components_.astype(np.float32)
+def coding_speed(title, atoms, mean, rows, peer=None):
+    atoms = atoms.astype(np.float32)
     out = np.empty((len(rows), len(atoms)), np.float32)
     product = min(cpu_timed(np.matmul, rows, atoms.T, out)[0] for _ in range(3)) / len(rows)
-    header(
-        f"Coding, where a product takes {product * 1e6:.0f} µs", "Codes", "Non-zeros", "Products"
-    )
-    coders = {"OMP": pursuit(atoms, model.mean_)}
+    header(f"{title}: a product takes {product * 1e6:.0f} µs", "Codes", "Non-zeros", "Products")
+    coders, size = {"OMP": pursuit(atoms, mean)}, float(np.std(rows - mean))
     for name, positive in (("lasso", False), ("positive lasso", True)):
-        coder = coders[name] = with_atoms(atoms, model.mean_, positive_code=positive)
+        coder = coders[name] = with_atoms(atoms, mean, positive_code=positive)
 
         def excess(beta, coder=coder):
             coder.beta_ = beta
             return coder.transform(rows[:128]).nnz / 128 - N_NONZERO
 
-        coder.beta_ = brentq(excess, 0.5, 1.5, xtol=0.02)
+        coder.beta_ = brentq(excess, 0.6 * size, 2.5 * size, xtol=0.03 * size)
     for name, coder in coders.items():
         coder.transform(rows[:1])
         seconds, codes = cpu_timed(coder.transform, rows)
         row(name, f"{codes.nnz / len(rows):.0f}", f"{seconds / len(rows) / product:.1f}")
         seconds = sum(cpu_timed(coder.transform, each[None])[0] for each in rows[:20])
         row(f"{name}, one row a call", "", f"{seconds / 20 / product:.0f}")
-    seconds = cpu_timed(_autoencoder.encode, peer, rows)[0]
-    row("autoencoder", N_NONZERO, f"{seconds / len(rows) / product:.1f}")
+    if peer:
+        seconds = cpu_timed(_autoencoder.encode, peer, rows)[0]
+        row("autoencoder", N_NONZERO, f"{seconds / len(rows) / product:.1f}")
+
+
+def planted_coding_speed():
+    rows, atoms = many_atoms(2048, 384, 16_384, N_NONZERO)
+    coding_speed("Coding planted rows", atoms, np.zeros(384), rows)
 
 
 def main():
@@ -104,4 +108,6 @@ def main():
         "On validation, by rate",
     )
     compare(train, validation, test, 4096)
-    coding_speed(*compare(train, validation, test, 16_384), test[:2048])
+    model, peer = compare(train, validation, test, 16_384)
+    coding_speed("Coding activations", model.components_, model.mean_, test[:2048], peer)
+    planted_coding_speed()

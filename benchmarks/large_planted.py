@@ -13,7 +13,6 @@ SPIKE = {"prior": "spike_and_slab", "prune": True, "center": False}
 FITS = {
     "MAP": {"n_components": 4096, "fit_method": "map", "positive_code": True, "center": True},
     "default": {"n_components": 4096},
-    "spike and slab": {"n_components": 4096, **SPIKE},
     "spike and slab, from 5,000 atoms": {"n_components": 5000, "sigma": "learn", **SPIKE},
 }
 TRIALS = [(8, 1e-3), (8, 4e-3), (8, 1.6e-2), (16, 4e-3)]  # the autoencoder's k and rate

@@ -14,7 +14,7 @@ from sklearn_sparse import SparseCodingLearner
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-def definitions(count=12_000):
+def definitions(count=8000):
     lines = Path("/usr/share/wordnet/data.noun").read_text().splitlines()
     texts = {line.partition("| ")[2].split(";")[0].strip() for line in lines if line[0].isdigit()}
     return np.random.default_rng(0).permutation(sorted(texts))[:count].tolist()
@@ -37,7 +37,7 @@ def embed(sentences):
     return vectors
 
 
-def main(sentences=None, embed=embed, n_atoms=2500):
+def main(sentences=None, embed=embed, n_atoms=2100):
     sentences = sentences or definitions()
     X = embed(sentences)
     model = SparseCodingLearner(
