@@ -128,8 +128,8 @@ def _check_size(n_atoms: int, n_features: int) -> None:
     if n_atoms > MAX_ATOMS or n_entries > MAX_ENTRIES:
         raise ValueError(
             f"n_components must be at most {MAX_ATOMS:,}, and atoms × features at most "
-            f"{MAX_ENTRIES:,}, which take about 25 GB of memory. Got {n_atoms} atoms of "
-            f"{n_features} features. Use fewer atoms, or reduce the features first."
+            f"{MAX_ENTRIES:,}, got {n_atoms} atoms of {n_features} features. Use fewer atoms, or "
+            "reduce the features first."
         )
 
 

@@ -141,7 +141,9 @@ class SharedSpectrum(Engine):
             by_atom[1] += np.sum(sweep.variances / sweep.spreads, axis=0)
             by_feature[0, seen] += np.sum(sweep.residuals**2, axis=0)
             by_feature[1, seen] += spectrum.axes**2 @ sweep.inverses.sum(axis=0)
-        return Gradient(len(rows), np.zeros(0), *by_atom, *by_feature, 0.0)
+        return Gradient(
+            len(rows), np.zeros(0), by_atom[0], by_atom[1], by_feature[0], by_feature[1], 0.0
+        )
 
     def _infer(self, rows: Array) -> Iterator[tuple[Array, Array, _Spectrum, _Sweep, Array]]:
         """Rows as they finish: their indices, features, spectrum, last sweep and convergence."""

@@ -4,8 +4,8 @@ At the highest rate it searches: it codes under a lasso that suits the data, and
 again. At the lower rates the atoms settle, and beta, sigma and the widths follow the likelihood.
 
 The atoms never do. A sum of many Laplace codes for each feature is nearly Gaussian, so its
-likelihood says little more of the atoms than what their covariance should be, and steps on it lose
-the rare ones. Under ``fit_method="marginal"`` they therefore keep to the lasso of the search.
+likelihood says little more of the atoms than what their covariance should be. Under
+``fit_method="marginal"`` they therefore keep to the lasso of the search.
 """
 
 from __future__ import annotations
