@@ -177,3 +177,26 @@ def test_a_stream_of_whole_numbers_keeps_its_spikes():
     rows = rng.integers(-5, 6, spikes.shape) + spikes
     model = SparseCodingLearner(2, sigma=3, random_state=0).partial_fit(rows)
     np.testing.assert_allclose(model.mean_, rows.mean(axis=0))
+
+
+@pytest.mark.parametrize("per_feature", [False, True])
+def test_rounded_readings_that_recur_by_chance_are_no_sentinels(per_feature):
+    rows = np.round(10 * X)
+    rows[:60, 0] = np.round(np.random.default_rng(0).normal(2000, 5, 60))
+    assert n_wild(rows, per_feature) == 0
+    rows[:60, 0] = 2000
+    assert n_wild(rows, per_feature) == 60
+
+
+@pytest.mark.parametrize("levels", [[1], [10, 20, 49.9]])
+def test_the_levels_of_a_rare_flag_are_no_sentinels(levels):
+    rows = X / 100
+    rows[:, 0] = 0
+    rows[::20, 0] = np.resize(levels, 100)
+    assert n_wild(rows) == 0
+    rows[::20, 0] = -9999
+    assert n_wild(rows) == 100
+
+
+def test_sentinels_are_found_after_each_column_was_scaled():
+    assert n_wild(with_sentinels(X, 100)[0] / np.linspace(1.1, 1.9, 16)) == 100

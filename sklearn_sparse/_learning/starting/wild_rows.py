@@ -5,7 +5,8 @@ and far minorities. So size alone proves nothing. Wild rows must lie above a gap
 that even a power-law tail through the rows below would not explain. And they must be one of:
 
 - **Sentinels:** rows that are ordinary but for one value, which recurs or looks chosen: a usual
-  one such as −9999, or a whole number in a column of fractions.
+  one such as −9999, or a whole number in a column of fractions. Real values recur too, so it
+  must be one of only a few in its column, and not the level of a rare flag.
 - **Strays:** rows of any shape, which are too few to be a part of the data. A stream cannot know
   whether later rows will fill the gap, so there it must be vast.
 
@@ -29,6 +30,7 @@ _MIN_RATIO = 6.0  # a wild row is at least this many times the size of those
 _MIN_GAP, _VAST_GAP = 3.0, 300.0
 _NINES = [10**digits - 0.1**places for digits in range(2, 8) for places in range(3)]
 _USUAL_VALUES = np.array([*_NINES, 2**15 - 1, 2**15, 2**16 - 1], np.float32)  # of either sign
+_MAX_PLACEHOLDERS = 3  # different ones in a column. More are rounded readings.
 _NEIGHBOURS = 10  # the rows just below a gap, which show how heavy the tail is there
 
 
@@ -38,7 +40,8 @@ class Suspects(NamedTuple):
     numbers: Array
     weights: Array
     sizes: Array
-    values: Array  # of the entry that lies furthest out
+    columns: Array  # of the entry that lies furthest out
+    values: Array  # of that entry
     look_chosen: Array  # whether that value does
     rests: Array  # the size without the entries of that value
 
@@ -49,6 +52,7 @@ class Screen(NamedTuple):
     centres: Array
     scales: Array
     has_fractions: Array  # for each column
+    is_flag: Array  # for each column, whether it has one value in nearly all rows
     sample: Array  # the sizes of some rows, descending, and without zeros
     past: Moments | None  # of a stream, if the rows are its next batch
 
@@ -56,9 +60,10 @@ class Screen(NamedTuple):
     def fit(cls, sample: Array, per_feature: bool, past: Moments | None = None) -> "Screen":
         centres, scales = robust_frame(sample, per_feature)
         sizes = np.sort(row_sizes((sample - centres) / scales))[::-1]
-        return cls(
-            centres, scales, np.any(sample > np.floor(sample), axis=0), sizes[sizes > 0], past
-        )
+        has_fractions = np.any(sample > np.floor(sample), axis=0)
+        n_others = np.sum(np.abs(sample - centres) > 0, axis=0)
+        is_flag = n_others <= _MAX_SENTINELS * np.sum(~np.isnan(sample), axis=0)
+        return cls(centres, scales, has_fractions, is_flag, sizes[sizes > 0], past)
 
     @property
     def bar(self) -> float:
@@ -76,7 +81,7 @@ class Screen(NamedTuple):
         is_usual = np.isin(np.abs(values).clip(max=1e30).astype(np.float32), _USUAL_VALUES)
         look_chosen = is_usual | ((values == np.floor(values)) & self.has_fractions[columns])
         rests = row_sizes(np.where(rows[index] == values[:, None], 0, deviations[index]))
-        return Suspects(index, weights[index], sizes[index], values, look_chosen, rests)
+        return Suspects(index, weights[index], sizes[index], columns, values, look_chosen, rests)
 
     def wild(self, suspects: Suspects, whole: Moments, in_stream: bool) -> Array:
         """The numbers of the wild rows. `whole` is of all the rows that were looked at."""
@@ -97,7 +102,7 @@ class Screen(NamedTuple):
                 continue
             is_vast = sizes[count - 1] > _VAST_GAP * sizes[count]
             are_strays = (share <= _MAX_STRAYS or is_one_row) and (is_vast or not in_stream)
-            if (are_strays or _are_sentinels(above, sizes[count])) and (
+            if (are_strays or self._are_sentinels(above, sizes[count])) and (
                 self._is_beyond_tail(sizes, count, whole.n_rows, is_vast)
             ):
                 return np.sort(above.numbers)
@@ -118,11 +123,13 @@ class Screen(NamedTuple):
         is_far = np.log(least / ordinary[upper]) > slope * np.log(_UPPER / _CHANCE)
         return bool(is_vast or ((is_wide or is_far) and least > _MIN_RATIO * ordinary[upper]))
 
-
-def _are_sentinels(rows: Suspects, ordinary_size: float) -> bool:
-    recur = 2 * len(np.unique(rows.values)) <= len(np.unique(rows.rests))
-    are_marked = recur or rows.look_chosen.all()
-    return bool(are_marked and np.median(rows.rests) < _MIN_GAP * ordinary_size)
+    def _are_sentinels(self, rows: Suspects, ordinary_size: float) -> bool:
+        columns = np.unique(np.c_[rows.columns, rows.values], axis=0)[:, 0]
+        are_few = np.unique(columns, return_counts=True)[1].max() <= _MAX_PLACEHOLDERS
+        recur = 2 * len(np.unique(rows.values)) <= len(np.unique(rows.rests))
+        are_marked = rows.look_chosen | (recur & ~self.is_flag[rows.columns])
+        are_ordinary = np.median(rows.rests) < _MIN_GAP * ordinary_size
+        return bool(are_few and are_marked.all() and are_ordinary)
 
 
 def wild_among(rows: Array, per_feature: bool) -> Array:
