@@ -14,6 +14,7 @@ from .._types import Array
 from .strips import Strip
 
 START_SPREAD = 1e3  # of the first level around zero, in sigmas; and of the slope, over `time`
+_FAR_START = 1e-6  # the chance that the first level is from a Cauchy of that scale instead
 REACH = 30  # a sample's effect on the baseline falls below 1e-9 of itself in so many `time`s
 
 
@@ -42,6 +43,20 @@ def innovations(strip: Strip, values: Array, time: float | None) -> tuple[Array,
         squares += error**2 * precision
         logs -= np.log(np.where(precision > 0, precision, 1))
     return squares, logs
+
+
+def far_start_terms(strip: Strip, values: Array, time: float | None) -> Array:
+    """What the chance of a far first level adds to each piece's log-likelihood, by Jensen's bound.
+
+    `values` are in sigmas. Under the filter's Gaussian alone, a signal with a large offset would
+    lose the offset's square, and a search would choose the model with the largest sigma.
+    """
+    if time is None:
+        return np.zeros(len(strip.bounds))
+    squares = (smooth(strip, values, time)[strip.bounds[:, 0]] / START_SPREAD) ** 2
+    log_ratios = squares / 2 - np.log1p(squares) + math.log(2 / math.pi) / 2
+    terms = np.logaddexp(math.log1p(-_FAR_START), math.log(_FAR_START) + log_ratios)
+    return np.sum(terms, axis=1, where=np.add.reduceat(strip.observed, strip.bounds[:, 0]) > 0)
 
 
 @kernel

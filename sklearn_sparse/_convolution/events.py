@@ -7,7 +7,7 @@ from scipy.linalg import cho_solve_banded, cholesky_banded
 
 from .._kernels.compile import kernel
 from .._types import Array
-from .baseline import innovations, smooth
+from .baseline import far_start_terms, innovations, smooth
 from .lasso import solve_lasso
 from .model import Model
 from .products import Activations, correlate
@@ -84,9 +84,11 @@ def bound_terms(strip: Strip, baseline: Array, model: Model, events: Activations
     """
     ridge = model.prices.ridge
     events, pivots = fit_amplitudes(strip.less(baseline), model.atoms, events, ridge)
-    squares, logs = innovations(strip, strip.residual(events, model.atoms), model.time)
+    rest = strip.residual(events, model.atoms)
+    squares, logs = innovations(strip, rest, model.time)
     normaliser = strip.observed.sum(axis=1) * math.log(2 * math.pi * model.sigma**2)
     terms = -(squares / model.sigma**2 + logs + normaliser) / 2
+    terms[strip.bounds[:, 0]] += far_start_terms(strip, rest / model.sigma, model.time)
     n_atoms, length, _ = model.atoms.shape
     running = np.r_[0, np.cumsum(strip.observed.any(axis=1))]
     is_seen = running[length:] > running[:-length]

@@ -104,7 +104,8 @@ class ConvolutionalLearner(
         The baseline follows what is slower than about so many samples. It is learned, between
         half an atom's length and eight.
     level_ : ndarray of shape (n_channels,)
-        Where a baseline is expected to start, give or take 1,000 times `sigma_`.
+        Where a baseline is expected to start, give or take 1,000 times `sigma_`. A signal that
+        starts much further off scores only a little lower.
     joined_lags_ : ndarray of shape (n_components, n_components, 2)
         `events` takes atom k, ``range(*joined_lags_[j, k])`` samples after atom j, as a part of
         the same occurrence. At these lags the two atoms lie on top of each other, and `fit` saw
@@ -309,7 +310,8 @@ class ConvolutionalLearner(
         Returns
         -------
         baselines : ndarray or list of arrays
-            In the shape of `X`. They run on through missing values.
+            In the shape of `X`. They run on through missing values. Deep in a gap of over 30
+            atom lengths they say nothing, and may jump.
         """
         signals = self._read(X)
         result, views = signals.empty_like()
@@ -352,6 +354,24 @@ class ConvolutionalLearner(
             A lower bound on the mean log-likelihood of a signal.
         """
         return float(self.score_samples(X).mean())
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        """Name the columns of `transform`, for signals as long as those seen in `fit`.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Only checked against the names seen in `fit`.
+
+        Returns
+        -------
+        names : ndarray of str
+            ``convolutionallearner0`` and so on.
+        """
+        check_is_fitted(self)
+        if not hasattr(self, "n_samples_in_"):
+            raise ValueError("fit saw signals of different lengths, so there are no fixed columns.")
+        return super().get_feature_names_out(input_features)
 
     def _check_parameters(self) -> None:
         check_count("n_components", self.n_components)

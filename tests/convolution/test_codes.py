@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 from scipy.special import logsumexp
-from scipy.stats import multivariate_normal
+from scipy.stats import cauchy, multivariate_normal, norm
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_sparse._convolution import baseline, coder, lasso
@@ -148,3 +148,12 @@ def test_a_signal_with_nothing_observed_has_no_events(model):
     X = [np.full(100, np.nan)]
     assert not len(model.events(X)) and not model.transform(X).nnz
     assert model.score(X) == 0
+
+
+@pytest.mark.parametrize("sigmas", [1e4, 1e5, -5e5])
+def test_a_large_offset_costs_only_the_log_of_its_chance(sigmas):
+    planted = small(n_signals=1)
+    model = with_atoms(planted.waveforms).fit(planted.X)
+    change = model.score(planted.X + sigmas * model.sigma_) - model.score(planted.X)
+    chances = 1e-6 * cauchy.pdf(sigmas, scale=1e3), norm.pdf(0, scale=1e3)
+    assert change == pytest.approx(np.log(chances[0] / chances[1]), abs=0.2)

@@ -132,3 +132,9 @@ def test_signals_that_do_not_suit_the_model_are_refused(model):
         model.transform(X[:, :100])
     with pytest.raises(ValueError, match="Activations must have"):
         model.inverse_transform(np.ones((1, 101)))
+
+
+def test_signals_of_different_lengths_have_no_column_names():
+    model = with_atoms(PLANTED.waveforms).fit([X[0], X[1, :700]])
+    with pytest.raises(ValueError, match="different lengths"):
+        model.get_feature_names_out()
