@@ -103,7 +103,7 @@ def test_sigma_defaults_to_half_the_centred_rms():
         ({"prior": "laplase"}, "prior must be one of .'laplace'"),
         ({"n_components": 0}, "n_components must be an integer >= 1 or None"),
         ({"n_components": 2.5}, "n_components must be"),
-        ({"n_components": 10**6}, "would need about 40,001 GB"),
+        ({"n_components": 10**6}, "n_components must be at most 262,144"),
         ({"fit_method": "em"}, "fit_method must be 'marginal' or 'map'"),
         ({"transform_method": None}, "transform_method must be"),
         ({"center": "yes"}, "center must be True or False or 'auto'"),
