@@ -124,12 +124,14 @@ def check_fixed_atoms_remain(plan: Plan, origins: Array) -> None:
 
 
 def _check_size(n_atoms: int, n_features: int) -> None:
+    if n_atoms > MAX_ATOMS:
+        raise ValueError(f"n_components must be at most {MAX_ATOMS:,}, got {n_atoms}.")
     n_entries = max(n_atoms, 16) * n_features  # kernels pad the atoms to whole registers
-    if n_atoms > MAX_ATOMS or n_entries > MAX_ENTRIES:
+    if n_entries > MAX_ENTRIES:
         raise ValueError(
-            f"n_components must be at most {MAX_ATOMS:,}, and atoms × features at most "
-            f"{MAX_ENTRIES:,}, got {n_atoms} atoms of {n_features} features. Use fewer atoms, or "
-            "reduce the features first."
+            f"n_components × features must be at most {MAX_ENTRIES:,}. {n_atoms} atoms of "
+            f"{n_features} features would need about {8 * 16 * n_entries / 1e9:,.0f} GB of memory "
+            "or more. Use fewer atoms, or reduce the features first."
         )
 
 
