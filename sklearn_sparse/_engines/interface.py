@@ -34,7 +34,7 @@ class Task(Enum):
 class Request:
     task: Task
     many_holes: bool = False  # for GRADIENT: whether many rows have missing entries
-    rough: bool = False  # for LIKELIHOOD: an engine may save time and be less accurate
+    rough: bool = False  # for LIKELIHOOD and CODES: an engine may save time and be less accurate
     n_nonzero: int | None = None  # for PURSUIT: None stops at the noise level
     with_std: bool = False  # for PREDICTION: without it, an engine may skip the deviations
     n_chains: int = 0  # for AUDIT

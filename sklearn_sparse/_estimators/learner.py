@@ -649,7 +649,7 @@ class SparseCodingLearner(
                 f"n_components must stay {n_before} to continue a fit, got "
                 f"{plan.n_atoms}. To start again, call fit with warm_start=False."
             )
-        if previous is not None:
+        if previous is not None and n_before < plan.n_atoms:
             parameters.check_fixed_atoms_remain(plan, previous.origins)
         return data, plan
 

@@ -8,7 +8,7 @@ was kept, so changing one of them, even in place, takes effect at once.
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 import numpy as np
 
@@ -25,21 +25,24 @@ class _Kept:
         self.engine: Engine | None = None  # the last one asked for
 
 
-_BY_ESTIMATOR: WeakKeyDictionary[Any, _Kept] = WeakKeyDictionary()
+# By id, since a subclass may be unhashable. The weak reference removes its own entry.
+_BY_ESTIMATOR: dict[int, tuple[_Kept, ref[Any]]] = {}
 _BY_MODEL: WeakValueDictionary[int, _Kept] = WeakValueDictionary()
 
 
 def own_copy(estimator: Any, view: Model) -> Model:
     """A model with float64 atoms of its own, from a `view` of the estimator's attributes."""
-    kept = _BY_ESTIMATOR.get(estimator)
-    if kept and _are_equal(kept.form.model, view):
-        return kept.form.model
-    _BY_ESTIMATOR.pop(estimator, None)
+    key = id(estimator)
+    entry = _BY_ESTIMATOR.get(key)
+    if entry and _are_equal(entry[0].form.model, view):
+        return entry[0].form.model
+    _BY_ESTIMATOR.pop(key, None)
     atoms = np.array(view.atoms, dtype=float, order="C")
     if not is_large(*atoms.shape):
         return replace(view, atoms=atoms)
     model = replace(deepcopy(replace(view, atoms=atoms[:0])), atoms=atoms)
-    _BY_ESTIMATOR[estimator] = _BY_MODEL[id(model)] = _Kept(model)
+    kept = _BY_MODEL[id(model)] = _Kept(model)
+    _BY_ESTIMATOR[key] = kept, ref(estimator, lambda _: _BY_ESTIMATOR.pop(key, None))
     return model
 
 

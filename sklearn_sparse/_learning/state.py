@@ -62,9 +62,8 @@ class Stage:
 
     name: ClassVar[str]
     n_levels: ClassVar[int] = 3  # of the learning rate
-    ends_on_time: ClassVar[bool] = (
-        False  # in `fit`, its last level is one window, whatever it gains
-    )
+    # Whether, in `fit`, its last level is one window, whatever that gains.
+    ends_on_time: ClassVar[bool] = False
 
     def step(self, state: State, plan: Plan, data: Rows, level: int) -> tuple[State, list[Slope]]:
         """Learn from one batch."""

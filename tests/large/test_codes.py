@@ -137,6 +137,14 @@ def test_the_engine_is_kept_until_an_attribute_changes(monkeypatch):
     assert optimality_gap(model, X).max() < 1e-8
 
 
+@pytest.mark.parametrize("n_atoms", [5, len(ATOMS)])
+def test_an_estimator_need_not_be_hashable(n_atoms):
+    model = fixed(ATOMS[:n_atoms], beta=0.2)
+    expected = model.transform(X)
+    model.__class__ = type("Comparable", (type(model),), {"__eq__": lambda *pair: False})
+    np.testing.assert_array_equal(model.transform(X), expected)
+
+
 def test_the_engine_goes_with_its_estimator():
     model = fixed(ATOMS)
     kept = weakref.ref(model._model())

@@ -86,6 +86,26 @@ def test_pruning_spares_a_fixed_atom_that_is_useless_or_a_copy():
         model.set_params(dict_init=given + 1, fit_dict=np.arange(12) > 9).partial_fit(X)
 
 
+@pytest.mark.parametrize("n_fixed", [2, 6])
+def test_the_atoms_that_pruning_left_can_be_fixed(n_fixed):
+    X = fixed(ATOMS, 2, 0.1, prior=SpikeAndSlab(1.0)).sample(2000, random_state=0)[0]
+    start = np.vstack([np.linalg.svd(ATOMS)[2][-2:], ATOMS])
+    model = learner(dict_init=start, fit_dict=True, prune=True, tol=0.1, **SPIKE).fit(X)
+    assert model.n_components_ == 6
+    given = model.components_
+    model.set_params(dict_init=given, fit_dict=np.arange(6) >= n_fixed, prune=False)
+    is_same = np.all(model.partial_fit(X).components_ == given, axis=1)
+    np.testing.assert_array_equal(is_same, np.arange(6) < n_fixed)
+
+
+def test_a_stream_keeps_the_noise_of_columns_that_only_fixed_atoms_reach():
+    X = fixed(ATOMS, 2, 0.1, prior=SpikeAndSlab(1.0)).sample(2000, random_state=0)[0]
+    params = {"dict_init": np.vstack([ATOMS, np.zeros(10)]), "fit_dict": np.arange(7) == 6}
+    model = learner(prior="spike_and_slab", sigma="learn_per_feature", prune=True, **params).fit(X)
+    assert model.n_components_ == 6
+    np.testing.assert_allclose(model.partial_fit(X).sigma_, 0.1, rtol=0.25)
+
+
 def test_a_continued_fit_fixes_and_frees_atoms():
     model = learner(warm_start=True, dict_init=ATOMS + 0.1, fit_dict=False).fit(X)
     check(model.set_params(dict_init=GIVEN, fit_dict=FREE).fit(X))

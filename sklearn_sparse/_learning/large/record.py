@@ -18,9 +18,7 @@ from . import arithmetic
 from .arithmetic import Coded, Sums
 
 _ROWS_PER_ATOM = 20  # how far back the record goes, at the highest rate
-_WATCHED = (
-    512  # atoms whose gain stands for that of all, so that the schedule keeps no copy of them
-)
+_WATCHED = 512  # atoms whose gain stands for that of all, so that the schedule copies only those
 
 
 class Record(NamedTuple):

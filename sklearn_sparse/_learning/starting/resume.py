@@ -20,6 +20,8 @@ from .first_prior import first_density
 
 def resume(state: State, plan: Plan) -> State:
     """Keep what was learned, and take from `plan` whatever it fixes."""
+    if len(state.atoms) == plan.n_atoms:  # the plan is for the atoms that any pruning has left
+        state = replace(state, origins=np.arange(plan.n_atoms))
     state = noise.with_noise(state, plan, *_resumed_noise(state, plan))
     if plan.learns_gains != (state.gains is not None):
         state = replace(state, gains=BROAD if plan.learns_gains else None, mean_weights=None)
@@ -54,9 +56,9 @@ def _resumed_noise(state: State, plan: Plan) -> tuple[float, Array]:
     """A learned noise stays, unless it was shared and is now per feature, or the reverse."""
     was_per_feature = np.any(state.column_scales != 1)
     if plan.learns_noise and (was_per_feature == plan.noise_per_feature):
-        # A column that was constant until now has no atoms in it, and no sigma of its own yet.
-        learned = state.atoms[~state.is_fixed(plan)]
-        is_new = ~learned.any(axis=0) & plan.noise_per_feature & plan.fit_dict
+        # A column that was constant until now has no free atom in it, and no sigma of its own yet.
+        is_empty = ~state.atoms[~state.is_fixed(plan)].any(axis=0)
+        is_new = is_empty & (state.column_scales == 1) & plan.noise_per_feature & plan.fit_dict
         if is_new.any():
             return noise.restarted(state, plan, np.asarray(is_new))
         return state.sigma, state.column_scales
