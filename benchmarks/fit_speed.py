@@ -14,7 +14,7 @@ from sklearn_sparse import SparseCodingLearner, ais_log_likelihood
 from . import peers
 from ._large_data import glosses
 from .datasets import fashion_mnist, planted, unit_patches
-from .report import header, race, row, timed
+from .report import cpu_timed, header, race, row, timed
 from .speed import objective
 
 REPEATS = 3
@@ -76,11 +76,13 @@ def tiny_steps():
 
 
 def sparse_text():
-    header("50 atoms on TF-IDF, 10,000 × 5,000", "Input", "Seconds", "Steps", "Held-out score")
-    X = TfidfVectorizer(max_features=5000).fit_transform(glosses()[:10_300])
-    for name, rows in (("CSR", X[:10_000]), ("dense", X[:10_000].toarray())):
-        seconds, model = timed(learner(50).fit, rows)
-        row(name, f"{seconds:.1f}", model.n_iter_, f"{model.score(X[10_000:]):.1f}")
+    header(
+        "30 steps of 50 atoms on TF-IDF, 2,000 × 5,000", "Input", "CPU seconds", "Held-out score"
+    )
+    X = TfidfVectorizer(max_features=5000).fit_transform(glosses()[:5000])
+    for name, rows in (("CSR", X[:2000]), ("dense", X[:2000].toarray())):
+        seconds, model = cpu_timed(learner(50, max_iter=30).fit, rows)
+        row(name, f"{seconds:.1f}", f"{model.score(X[-100:]):.1f}")
 
 
 def overheads(train, test):
