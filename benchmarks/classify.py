@@ -27,6 +27,7 @@ from .tuning import Method, test_errors
 
 N_FEATURES = 256
 SCALERS = {"scaler": ("common", "standard")}
+COMMON = {"scaler": ("common",)}
 SHARES = (0.025, 0.05, 0.1, 0.2)  # the lasso's penalty, as a share of a row's length
 GAMMAS = {"gamma": tuple(2.0**power for power in range(-8, 9))}
 STRENGTHS = {"C": tuple(10.0**power for power in range(-4, 7))}
@@ -50,21 +51,28 @@ class Scaler(TransformerMixin, BaseEstimator):
 class PeerCodes(TransformerMixin, BaseEstimator):
     """A peer's atoms. SPAMS codes for both, since it solves the same lasso much sooner."""
 
+    learned = {}  # cells that differ only in a later step share their atoms
+
     def __init__(self, peer, share, seed):
         self.peer, self.share, self.seed = peer, share, seed
 
     def fit(self, X, y=None):
+        key = self.peer, self.share, self.seed, hash(X.tobytes())
+        if key not in self.learned:
+            self.learned[key] = self.learn(X)
+        self.atoms_ = self.learned[key]
+        return self
+
+    def learn(self, X):
         if self.peer == "SPAMS":  # it takes no seed, so the seed shuffles its rows
             columns = np.asfortranarray(np.random.default_rng(self.seed).permutation(X).T)
             options = {"iter": 150, "batchsize": 512, "numThreads": 1, "verbose": False}
-            self.atoms_ = spams.trainDL(
+            return spams.trainDL(
                 columns, K=N_FEATURES, lambda1=self.share, posAlpha=True, **options
             )
-        else:
-            options = {"fit_algorithm": "cd", "positive_code": True, "max_iter": 5}
-            model = MiniBatchDictionaryLearning(N_FEATURES, alpha=self.share, **options)
-            self.atoms_ = model.set_params(random_state=self.seed).fit(X).components_.T
-        return self
+        options = {"fit_algorithm": "cd", "positive_code": True, "max_iter": 5}
+        model = MiniBatchDictionaryLearning(N_FEATURES, alpha=self.share, **options)
+        return model.set_params(random_state=self.seed).fit(X).components_.T
 
     def transform(self, X):
         columns = np.asfortranarray(X.T), np.asfortranarray(self.atoms_)
@@ -145,12 +153,12 @@ CLASSIFIERS = {
     "raw columns": Method(scaled, SCALERS, logistic, STRENGTHS),
     "Nystroem": Method(nystroem, SCALERS | GAMMAS, logistic, STRENGTHS),
     "SPAMS": Method(partial(peer_codes, "SPAMS"), DICTIONARY, logistic, STRENGTHS),
-    "MiniBatch": Method(partial(peer_codes, "MiniBatch"), DICTIONARY, logistic, STRENGTHS),
+    "MiniBatch": Method(partial(peer_codes, "MiniBatch"), DICTIONARY | COMMON, logistic, STRENGTHS),
     "RBF SVM": Method(scaled, SCALERS, svm, GAMMAS | STRENGTHS),
     "MLP": Method(scaled, SCALERS, perceptron, {"alpha": (0.001, 0.01, 0.1, 1, 10)}),
-    "boosting": Method(scaled, {"scaler": ("common",)}, boosting, {"max_leaf_nodes": (8, 31)}),
+    "boosting": Method(scaled, COMMON, boosting, {"max_leaf_nodes": (8, 31)}),
 }
-ONE_SEED = ("with 128 features", "RBF SVM", "MLP", "boosting")
+ONE_SEED = ("with 128 features", "MiniBatch", "RBF SVM", "MLP", "boosting")
 ON_SMALL_SETS = ("SparseCodingFeatures", "raw columns", "Nystroem", "RBF SVM", "MLP", "boosting")
 REGRESSORS = {
     "SparseCodingFeatures": Method(partial(ours, target_type="continuous"), {}, ridge, {}),
