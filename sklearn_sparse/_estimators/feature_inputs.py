@@ -53,11 +53,10 @@ def read_settings(learner: SparseCodingLearner) -> Settings:
     check_count("batch_size", learner.batch_size)
     if (n_atoms := int(learner.n_components or USUAL_ATOMS)) > _MOST_ATOMS:
         raise ValueError(f"n_components must be at most {_MOST_ATOMS:,} here, got {n_atoms:,}.")
-    beta, sigma = (each if np.isreal(each) else None for each in (learner.beta, learner.sigma))
     return Settings(
         n_atoms=n_atoms,
-        beta=None if beta is None else float(beta),
-        sigma=float(sigma or USUAL_SIGMA),
+        beta=None if isinstance(learner.beta, str) else float(learner.beta),
+        sigma=USUAL_SIGMA if isinstance(learner.sigma, str) else float(learner.sigma),
         positive=bool(learner.positive_code),
         max_steps=int(learner.max_iter),
         batch_size=int(learner.batch_size),
