@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ def read_settings(learner: SparseCodingLearner) -> Settings:
     return Settings(
         n_atoms=n_atoms,
         beta=None if isinstance(learner.beta, str) else float(learner.beta),
-        sigma=USUAL_SIGMA if isinstance(learner.sigma, str) else float(learner.sigma),
+        sigma=float(learner.sigma) if isinstance(learner.sigma, Real) else USUAL_SIGMA,
         positive=bool(learner.positive_code),
         max_steps=int(learner.max_iter),
         batch_size=int(learner.batch_size),
