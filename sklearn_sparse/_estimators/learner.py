@@ -76,6 +76,7 @@ class SparseCodingLearner(
     widths : {"auto", "learn", "equal"} or array-like of shape (n_components,), default="auto"
         The width of each atom's prior, ``exp(-beta * S(s / width))``. "auto" learns them, unless
         `beta` is a number, `fit_method` is "map", no atom is learned or the prior is Gaussian.
+        Under the Laplace prior, an atom's lasso penalty is ``beta_ * sigma_**2`` over its width.
     gains : {"equal", "learn"}, default="equal"
         "learn" multiplies each row's codes and noise by a gain of its own, which has a learned
         prior and is integrated out. It suits rows that are loud or quiet as a whole. `beta`,

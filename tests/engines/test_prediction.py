@@ -5,9 +5,9 @@ import pytest
 from scipy.special import softmax
 
 from sklearn_sparse import SparseCodingImputer
+from sklearn_sparse._engines.choose import choose_engine
 from sklearn_sparse._engines.ep.engine import ExpectationPropagation
 from sklearn_sparse._engines.interface import Request, Task
-from sklearn_sparse._estimators.jobs import DrawHoles
 from sklearn_sparse._model.standard import StandardForm
 from sklearn_sparse.priors import SpikeAndSlab
 from tests.engines.test_spike_slab import N_ATOMS, enumerate_supports
@@ -35,8 +35,7 @@ def closed_form(model, row):
 
 def draws_of(model, row, count, engine=None):
     form = StandardForm(model._model())
-    job = DrawHoles(model._model(), float, 0)
-    engine = engine(form.problem, job.request) if engine else job.prepare()[0].args[1]
+    engine = (engine or choose_engine)(form.problem, Request(Task.DRAW))
     rows = form.standard_rows(np.tile(row, (count, 1)))
     values = engine.draw(rows, np.random.default_rng(0).spawn(count)).values
     return form.model_rows(values)[:, np.isnan(row)]
@@ -148,9 +147,10 @@ def test_spike_and_slab_matches_enumeration():
 
 @pytest.mark.parametrize("prior", ["gaussian", "laplace", SpikeAndSlab(1.0)])
 def test_a_rows_results_do_not_depend_on_its_neighbours(prior):
+    """Draws aside, which must differ between equal rows."""
     X, atoms = planted(30, 6, 8, 0.3)
     X = with_holes(X, 0.2)
-    imputer = SparseCodingImputer(fixed(atoms, 1.0, 0.3, prior=prior), sample_posterior=True)
+    imputer = SparseCodingImputer(fixed(atoms, 1.0, 0.3, prior=prior))
     imputer.set_params(random_state=0).fit(X)
     for method in imputer.transform, lambda X: np.hstack(imputer.learner_.impute(X, True)):
         alone = np.vstack([method(row[None]) for row in X])

@@ -1,5 +1,6 @@
 import copy
 import dataclasses
+import lzma
 import pickle
 import re
 import subprocess
@@ -16,7 +17,7 @@ from sklearn_sparse import SparseCodingLearner
 from sklearn_sparse._saving import estimator as _saving
 from sklearn_sparse._saving import learning
 from sklearn_sparse.priors import CustomPrior
-from tests.helpers import hyperbola, planted
+from tests.helpers import ESTIMATOR_CLASSES, hyperbola, planted
 
 X = planted(82_000, 5, 6, 0.1, density=0.3)[0]
 SAVED = Path(__file__).parents[1] / "saved"
@@ -93,8 +94,10 @@ def test_a_format_1_model_keeps_its_results_and_resumes(kind):
     np.testing.assert_allclose(model.components_, record["resumed_atoms"], atol=0.05)
 
 
-# Written when format 2 was released: every estimator and option, and what its methods gave.
+# Written when each format was released: every estimator and option, and what its methods gave.
 FORMAT_2 = pickle.loads((SAVED / "format_2.pickle").read_bytes())
+FORMAT_3 = pickle.loads(lzma.decompress((SAVED / "format_3.pickle.xz").read_bytes()))
+RECORDS = FORMAT_2 | {f"{kind}, format 3": record for kind, record in FORMAT_3.items()}
 LATER_ATTRIBUTES = {
     "patch_features": ["channel_groups_", "channel_scales_"],
     "patch_restorer": [
@@ -107,9 +110,9 @@ LATER_ATTRIBUTES = {
 
 
 @pytest.mark.filterwarnings("ignore:Skipping features")
-@pytest.mark.parametrize("kind", FORMAT_2)
-def test_a_format_2_model_loads_whole_and_keeps_its_results(kind):
-    record = FORMAT_2[kind]
+@pytest.mark.parametrize("kind", RECORDS)
+def test_a_model_of_format_2_or_3_loads_whole_and_keeps_its_results(kind):
+    record = RECORDS[kind]
     model, rows = pickle.loads(record["model"]), np.array(record["rows"])
     public, defaults = {name for name in vars(model) if name[0] != "_"}, type(model)().get_params()
     assert public == {*record["attributes"], *defaults, *LATER_ATTRIBUTES.get(kind, ())}
@@ -134,6 +137,13 @@ def test_format_2_covers_every_estimator_and_every_part_of_the_learning_state():
     added_in_format_3 |= {"lasso", "support warm-up", "support", "record"}
     for name in [*estimators, *(kind for kind, _ in learning._LAYOUT.values())]:
         assert (name.encode() in saved) == (name not in added_in_format_3)
+
+
+def test_format_3_covers_every_estimator_and_every_part_of_the_learning_state():
+    saved = b"".join(record["model"] for record in FORMAT_3.values())
+    estimators = [cls.__name__ for cls in ESTIMATOR_CLASSES]
+    for name in [*estimators, *(kind for kind, _ in learning._LAYOUT.values())]:
+        assert name.encode() in saved
 
 
 def test_an_unfitted_format_1_model_loads_and_fits():

@@ -53,7 +53,7 @@ class SharedFactorisation(Engine):
         self.precisions = np.maximum(np.einsum("ij,ij->i", self.solved, problem.atoms), 1e-200)
         # The correction makes up for rounding too, so float32 will do wherever it is not swamped.
         is_moderate = self.spectrum.max(initial=1) < 1e3 and 1e-10 < self.variance < 1e10
-        self.dtype = np.float32 if is_moderate else np.float64
+        self.dtype: type = np.float32 if is_moderate else np.float64
         self.factors = problem.atoms.astype(self.dtype), self.solved.T.astype(self.dtype, order="C")
         self.prior = _coarse(self.full.runner.prior, self.full.runner.least_spread)
         self.axes = frame.axes.astype(self.dtype)
