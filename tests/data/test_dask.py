@@ -65,7 +65,9 @@ def test_a_small_model_fetches_many_batches_at_once(client, monkeypatch, room, w
     wait(rows)
     with get_task_stream(client) as stream:
         model = learner(tol=2).fit(rows, sample_weight=weights)
-    assert len(stream.data) < model.n_iter_ / 2
+    with get_task_stream(client) as start_and_end, pytest.warns(ConvergenceWarning):
+        learner(max_iter=1).fit(rows, sample_weight=weights)
+    assert len(stream.data) - len(start_and_end.data) < model.n_iter_ / 2
     in_memory = learner(tol=2).fit(X, sample_weight=weights)
     np.testing.assert_allclose(model.components_, in_memory.components_, atol=1e-6)
 
