@@ -1,27 +1,27 @@
 """Held-out likelihood beside probabilistic PCA, a Gaussian mixture and other learners' atoms.
 
-Every choice is made on the last fifth of the training rows. Other learners' atoms get beta,
-sigma and the prior's scale refitted by maximum marginal likelihood, under each prior. Each
-learner runs with as many atoms as features, which is all that FastICA can do, and with twice that.
+Every choice is made on the last fifth of the training rows. Other learners' atoms get all that
+ours do: beta, sigma and a width for each atom, by maximum marginal likelihood, and about as many
+rows to learn from.
 """
 
 import warnings
-from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from sklearn.decomposition import PCA, FastICA
-from sklearn.mixture import GaussianMixture
+from sklearn.decomposition import PCA, FastICA, MiniBatchDictionaryLearning
 
 from sklearn_sparse import SparseCodingLearner, ais_log_likelihood
 
 from . import peers
 from .datasets import plain_patches, whitened_patches
-from .report import header, row, spread
+from .mixture import fit_mixture
+from .report import header, row
 
-PRIORS = ("laplace", "generalized_gaussian")
-SEEDS = range(3)
-AUDITED = 30
+SEED = 20  # no constant of the library was chosen on it
+AUDITED = 40
+MIXTURE_SIZES = (1, 2, 3, 5, 7, 10, 14, 20, 28, 40, 56, 80)
+EPOCHS = 10
 
 
 def ecg_windows(folder):
@@ -30,86 +30,105 @@ def ecg_windows(folder):
     return sliding_window_view(train, 32)[::4], sliding_window_view(test, 32)[::16]
 
 
-def refit(atoms, X, prior, seed):
-    model = SparseCodingLearner(
-        prior=prior, sigma="learn", dict_init=atoms, fit_dict=False, random_state=seed
-    )
-    return model.fit(X)
-
-
-def learners(train, n_atoms):
-    """For each method, a function from a seed to atoms."""
-    inner, held = np.split(train, [len(train) * 4 // 5])
-    size = np.linalg.norm(train - train.mean(axis=0), axis=1).mean()
-
-    def tuned(learn):
-        def held_out(penalty):
-            atoms = learn(inner - inner.mean(axis=0), n_atoms, penalty)
-            return refit(atoms, inner, "laplace", 0).score(held[:1000])
-
-        penalty = max(size * np.array([0.01, 0.04, 0.15]), key=held_out)
-        return lambda seed: learn(train - train.mean(axis=0), n_atoms, penalty, seed=seed)
-
-    def ica(seed):
-        return FastICA(random_state=seed).fit(train).mixing_.T
-
+def data_sets(folder):
     return {
-        **({"FastICA's basis": ica} if n_atoms == train.shape[1] else {}),
-        "scikit-learn's atoms": tuned(lambda *args, seed=0: peers.sklearn_atoms(*args, 1, seed)),
-        "SPAMS's atoms": tuned(peers.spams_atoms),
+        "raw 8 × 8 patches": plain_patches(20_000, 2000, SEED),
+        "whitened 8 × 8 patches": whitened_patches(20_000, 2000, seed=SEED)[:2],
+        "ECG windows of 32 samples": ecg_windows(folder),
     }
 
 
-def report(name, models, test):
-    rows, first = test[:: len(test) // AUDITED][:AUDITED], models[0]
-    is_spike = first.prior == "spike_and_slab"
-    chains, steps = (2, 2000) if is_spike else (6, 200)
-    estimates = ais_log_likelihood(first, rows, n_chains=chains, n_steps=steps, random_state=0)[0]
-    scores = [model.score(test) for model in models]
-    mean = spread(scores) if len(scores) > 1 else f"{scores[0]:.2f}"
-    row(
-        name, first.n_components_, first.prior, mean, f"{first.score(rows) - estimates.mean():+.2f}"
-    )
+def split(train):
+    return np.split(train, [len(train) * 4 // 5])
 
 
-def ours(n_atoms, prior, train, test, seeds=SEEDS):
-    models = [
-        SparseCodingLearner(n_atoms, prior=prior, sigma="learn", random_state=seed).fit(train)
-        for seed in seeds
-    ]
-    report("sklearn_sparse", models, test)
+def best_mixture(train):
+    """Its size grows until two in a row have failed to beat the best."""
+    (inner, held), scores = split(train), {}
+    sizes = [size for size in MIXTURE_SIZES if size >= (7 if len(train) > 5000 else 1)]
+    for size in sizes:
+        scores[size] = fit_mixture(inner, size, SEED).score(held)
+        if (best := max(scores, key=scores.get)) not in list(scores)[-2:]:
+            break
+    return fit_mixture(train, best, SEED)
 
 
-def gaussian_peers(title, train, test):
-    header(title, "Model", "Size", "Prior", "Held-out log-likelihood", "score − AIS")
-    inner, held = np.split(train, [len(train) * 4 // 5])
-    for name, make, sizes in (
-        ("probabilistic PCA", PCA, range(1, train.shape[1])),
-        ("Gaussian mixture", partial(GaussianMixture, tol=0.01, random_state=0), (5, 10, 20)),
+def audited(model, test):
+    """The mean score, and in brackets the score less AIS on some rows, with its standard error."""
+    scores, step = model.score_samples(test), len(test) // AUDITED
+    estimates = ais_log_likelihood(model, test[::step], n_chains=8, n_steps=200, random_state=0)[0]
+    gaps = scores[::step] - estimates
+    return f"{scores.mean():.2f} ({gaps.mean():+.2f} ± {gaps.std() / np.sqrt(len(gaps)):.2f})"
+
+
+def fit(train, n_atoms=None, **params):
+    return SparseCodingLearner(n_atoms, sigma="learn", random_state=SEED, **params).fit(train)
+
+
+def densities(title, train, test):
+    header(title, "Model", "Size", "Held-out log-likelihood (score − AIS)", "Without flat rows")
+    (inner, held), width = split(train), train.shape[1]
+    # Patches that are exactly flat are all one row, on which a model can pile any density.
+    _, kinds, counts = np.unique(test.round(9), axis=0, return_inverse=True, return_counts=True)
+    varied = test[counts[kinds] < 3]
+
+    def report(name, size, model, score):
+        row(name, size, score, f"{model.score(varied):.2f}" if len(varied) < len(test) else "")
+
+    size = max(range(1, width), key=lambda size: PCA(size).fit(inner).score(held))
+    pca, mixture = PCA(size).fit(train), best_mixture(train)
+    report("probabilistic PCA", size, pca, f"{pca.score(test):.2f}")
+    report("Gaussian mixture", mixture.n_components, mixture, f"{mixture.score(test):.2f}")
+    for n_atoms, prior, gains in (
+        (width, "laplace", "equal"),
+        (width, "laplace", "learn"),
+        (2 * width, "generalized_gaussian", "learn"),
     ):
-        size = max(sizes, key=lambda size, make=make: make(size).fit(inner).score(held))
-        row(name, size, "", f"{make(size).fit(train).score(test):.2f}", "exact")
+        model = fit(train, n_atoms, prior=prior, gains=gains)
+        report(f"{prior}, gains={gains!r}", n_atoms, model, audited(model, test))
 
 
-def compare(title, train, test):
-    gaussian_peers(title, train, test)
-    for n_atoms in (train.shape[1], 2 * train.shape[1]):
-        for name, learn in learners(train, n_atoms).items():
-            found = [learn(seed) for seed in SEEDS]
-            for prior in PRIORS:
-                report(name, [refit(atoms, train, prior, 0) for atoms in found], test)
-        ours(n_atoms, "laplace", train, test)
-        ours(n_atoms, "generalized_gaussian", train, test, seeds=[0])
+def sklearn_atoms(X, penalty, epochs):
+    """With its early stopping turned off."""
+    options = {"fit_algorithm": "cd", "tol": 0, "max_no_improvement": None, "random_state": SEED}
+    model = MiniBatchDictionaryLearning(X.shape[1], alpha=penalty, max_iter=epochs, **options)
+    return model.fit(X).components_
 
 
-def compare_with_mixture(title, train, test):
-    gaussian_peers(title, train, test)
-    for prior in ("laplace", "spike_and_slab"):
-        ours(train.shape[1], prior, train, test, seeds=[0])
+def spams_atoms(X, penalty, epochs):
+    return peers.spams_atoms(X, X.shape[1], penalty, steps=epochs * len(X) // 512, seed=SEED)
+
+
+def refit(atoms, train, **params):
+    return fit(train, dict_init=atoms, fit_dict=False, widths="learn", **params)
+
+
+def tuned(learn, train):
+    """The penalty is chosen on shorter runs."""
+    inner, held = split(train - train.mean(axis=0))
+    size = np.linalg.norm(inner, axis=1).mean()
+
+    def held_out(penalty):
+        return refit(learn(inner, penalty, 2), inner).score(held[:1000])
+
+    penalty = max(size * np.array([0.01, 0.04, 0.15]), key=held_out)
+    return learn(train - train.mean(axis=0), penalty, EPOCHS)
+
+
+def atoms(title, train, test):
+    settings = [{"gains": "equal"}, {"gains": "learn"}]
+    header(f"{title}: as many atoms as features", "Atoms from", "Equal gains", "Learned gains")
+    for name, found in (
+        ("FastICA", FastICA(random_state=SEED).fit(train).mixing_.T),
+        ("SPAMS", tuned(spams_atoms, train)),
+        ("scikit-learn", tuned(sklearn_atoms, train)),
+    ):
+        row(name, *(audited(refit(found, train, **each), test) for each in settings))
 
 
 def main(folder):
-    warnings.filterwarnings("ignore", "FastICA did not converge")
-    compare("Whitened 8 × 8 patches", *whitened_patches(20_000, 2000, seed=1)[:2])
-    compare("ECG windows of 32 samples", *ecg_windows(folder))
-    compare_with_mixture("Raw 8 × 8 patches", *plain_patches(20_000, 500, seed=1))
+    warnings.filterwarnings("ignore", "FastICA did not|Objective did not|sigma stopped at its")
+    for title, (train, test) in data_sets(folder).items():
+        densities(title, train, test)
+        if not title.startswith("raw"):
+            atoms(title, train, test)
