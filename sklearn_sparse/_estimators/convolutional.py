@@ -118,7 +118,7 @@ class ConvolutionalLearner(
         The length of the signals seen in `fit`, if they were equally long.
     n_features_in_ : int
         The number of columns seen in `fit`, if ``X`` was a 2D array.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if ``X`` had names.
 
     See Also

@@ -89,7 +89,7 @@ class SparseCodingFeatures(
         the learner's.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if ``X`` had names.
 
     See Also

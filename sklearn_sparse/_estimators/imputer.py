@@ -76,7 +76,7 @@ class SparseCodingImputer(
         What `add_indicator` appends, or None without it.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if ``X`` had names.
 
     Examples

@@ -171,7 +171,7 @@ class SparseCodingLearner(
         batch that it is about to learn from.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if ``X`` had names.
 
     See Also

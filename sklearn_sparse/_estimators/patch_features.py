@@ -73,15 +73,15 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
         The patch's sides.
     n_channels_ : int
         The items' channels, or 1 if they have no such axis.
-    channel_groups_ : ndarray of shape (n_channels_,)
+    channel_groups_ : ndarray of shape (`n_channels_`,)
         A number for each channel. Those with the same number are coded together.
-    channel_scales_ : ndarray of shape (n_channels_,)
+    channel_scales_ : ndarray of shape (`n_channels_`,)
         The factor on each channel before it is coded. All are 1 if there is one group.
     scale_ : float
         The factor on every feature.
     n_features_in_ : int
         The number of columns seen in `fit`, if ``X`` was a 2D array.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if ``X`` had names.
 
     See Also

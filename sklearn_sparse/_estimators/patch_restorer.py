@@ -85,17 +85,17 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
         noise is `noise_level_` throughout. Its `sigma_` may be larger, so that codes stay sparse.
     noise_level_ : float
         The deviation of the noise that `transform` removes, as an RMS over channels and entries.
-    channel_noise_levels_ : ndarray of shape (n_channels_,)
+    channel_noise_levels_ : ndarray of shape (`n_channels_`,)
         The same for each channel. At 0, its observed entries come back unchanged. Measured noise
         counts as 0 below 2% of the channel's contrast, or 15% if over a fifth of it is missing.
-    photon_gains_, photon_offsets_ : ndarray of shape (n_channels_,)
+    photon_gains_, photon_offsets_ : ndarray of shape (`n_channels_`,)
         The noise's variance at a signal ``x`` is ``gain * (x - offset)``. Both are 0 if white.
     smooth_share_ : float
         The weight, in a filled entry, of a smooth surface through the observed ones. It is 0 unless
         those are scattered and free of noise, and `fit` finds that it predicts them better.
     contrast_ : float
         The RMS of the patches, each less its mean, with extreme ones scaled down.
-    channel_means_ : ndarray of shape (n_channels_,)
+    channel_means_ : ndarray of shape (`n_channels_`,)
         What fills an item with nothing observed.
     patch_shape_ : tuple of int
         The patch's sides.
@@ -103,7 +103,7 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
         The items' channels, or 1 if they have no such axis.
     n_features_in_ : int
         The number of columns seen in `fit`, if ``X`` was a 2D array.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if ``X`` had names.
 
     See Also
