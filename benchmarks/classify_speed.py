@@ -31,7 +31,5 @@ def main(folder):
     report("USPS", "SVM", tuned_svm(1), usps)
     for n_rows in 12_000, 20_000, 60_000:
         title, split = f"Fashion, {n_rows:,} × 784", labelled.fashion(n_rows, half_size=False)
-        if n_rows >= 20_000:
-            report(title, "features", features(), split)
-        if n_rows <= 20_000:
-            report(title, "SVM", tuned_svm(2), split)
+        is_svm = n_rows == 12_000  # its time grows with about the square of the rows
+        report(title, *(("SVM", tuned_svm(2)) if is_svm else ("features", features())), split)

@@ -93,7 +93,7 @@ def test_holes_and_weights_are_honoured():
 @pytest.mark.parametrize("center", [True, False])
 def test_flat_and_huge_rows_are_kept_and_do_no_harm(center, method):
     even, atoms = planted(2000, 24, 6, 0.1, density=0.4)
-    rows = np.tile(GAINS[:, None] * even, (8, 1))
+    rows = np.tile(GAINS[:, None] * even, (16, 1))  # a stream's warm-up takes half of them
     rows[::3], rows[1::100, 2], rows[5::1000] = 0, -9999, 1e30
     # The rows with a sentinel share a direction, which may earn an atom.
     model = getattr(learner(7, center=center, max_iter=60), method)(sparse.csr_matrix(rows))

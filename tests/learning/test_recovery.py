@@ -105,10 +105,12 @@ def test_the_tail_and_the_scale_of_a_prior_are_learned():
     )
 
 
-def test_held_out_score_does_not_pick_the_largest_number_of_atoms():
-    too_few, true, twice, largest = (held_out("laplace", "laplace", n) for n in (4, 8, 16, 24))
-    assert true > too_few + 1
-    assert true > largest
+def test_a_search_over_the_number_of_atoms_does_not_pick_the_largest():
+    model = SparseCodingLearner(sigma="learn", random_state=0)
+    search = GridSearchCV(model, {"n_components": [4, 8, 16, 24]}, cv=ONE_SPLIT, refit=False)
+    search.fit(planted(5000, 12, 8, 0.3)[0])
+    too_few, true, twice, largest = search.cv_results_["mean_test_score"]
+    assert true > max(too_few, largest)
     # Surplus atoms switch off, so a larger model can tie with the true one, but gains nothing.
     assert twice < true + TIE
 

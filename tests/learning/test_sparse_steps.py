@@ -47,10 +47,15 @@ def test_sparse_steps_are_those_of_the_dense_rows(params, monkeypatch):
 
 def test_sparse_steps_through_the_shared_factorisation_score_as_dense_ones(monkeypatch):
     X = documents(40, 800, 700)
-    model = SparseCodingLearner(40, max_iter=45, random_state=0)
-    score = model.fit(X[:600]).score(X[600:])
+
+    def mean_score():
+        """The two paths round differently, and seeds differ by several nats."""
+        models = (SparseCodingLearner(40, max_iter=45, random_state=seed) for seed in range(3))
+        return np.mean([model.fit(X[:600]).score(X[600:]) for model in models])
+
+    score = mean_score()
     monkeypatch.setattr(SparseBatch, "take", lambda *arguments: None)
-    assert score == pytest.approx(model.fit(X[:600]).score(X[600:]), abs=0.1)
+    assert score == pytest.approx(mean_score(), abs=0.1)
 
 
 def test_a_sparse_matrix_with_holes_or_repeated_entries_is_fitted_as_its_dense_form():

@@ -46,7 +46,9 @@ def first_moments(sample: Array, plain: Moments, plan: Plan) -> Moments:
         return plain
     least = _typical(sizes[sizes > 0]) * np.exp(FLOOR)
     for _ in range(_CENTRE_ROUNDS * plan.center):
-        centres = Moments.of(sample, (least / np.maximum(sizes, least)) ** 2 + 1e-300).means
+        # As a move from the last centres, or a huge row's rounding would swamp the mean.
+        weights, gaps = (least / np.maximum(sizes, least)) ** 2, sample - centres
+        centres = centres + weights @ np.nan_to_num(gaps) / (weights @ ~np.isnan(gaps) + 1e-300)
         sizes = row_sizes((sample - centres) / scales)
     if not (loud := sizes > least).any():
         return plain
