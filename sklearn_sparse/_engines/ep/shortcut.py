@@ -131,7 +131,7 @@ class SharedFactorisation(Engine):
         (atoms, solved), density = self.factors, self.problem.density
         rows = rows.astype(self.dtype)
         n_passes = 3 if density.log_concave else 5
-        cells = np.zeros((3, len(rows), len(atoms)), self.dtype)
+        cells: Array = np.zeros((3, len(rows), len(atoms)), self.dtype)
         codes, sums = _Codes(*cells), _Sums(*np.zeros((3, len(atoms))))
         tilted, residuals = Tilted.blank(len(atoms)), rows
         tilted.cavity_variance[:] = self.spreads
