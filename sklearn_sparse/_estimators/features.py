@@ -18,12 +18,13 @@ from .._checks import check_option
 from .._data.containers import read_rows, read_weights
 from .._data.rows import Rows, block_size
 from .._engines.interface import Engine
-from .._features.coder import Coder, lift, unit_rows, with_own_axes, with_zeros
+from .._features.coder import Coder, lift, with_own_axes, with_zeros
 from .._features.judge import rms_length
 from .._features.projection import Projection, Standardiser, fit_standardiser
 from .._features.search import Data, search
 from .._features.settings import UNLABELLED, USUAL_ATOMS, Result, Settings, row_length
 from .._features.table import Table
+from .._learning.atoms import normalised
 from .._model.standard import StandardForm
 from .._parallel import worker_threads
 from .._types import Array, Seed
@@ -255,7 +256,7 @@ class SparseCodingFeatures(
         )
         self.learner_._fit(with_zeros(length * lift(coordinates @ coder.metric), settings.n_atoms))
         self.scale_ = result.length / rms_length(codes, part.weights)
-        self.components_ = unit_rows(part.transposed_times(codes, part.weights).T)
+        self.components_ = normalised(part.transposed_times(codes, part.weights).T)[0]
         self.n_iter_, self.loss_curve_ = result.n_steps, result.losses
 
     def _learner_rows(self, X: Any) -> Array:

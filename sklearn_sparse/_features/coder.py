@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._learning.atoms import along_sphere, normalised, row_dots
 from .._parallel import map_blocks
 from .._types import Array
 from . import dual
@@ -27,16 +28,10 @@ from . import dual
 _BLOCK_ROWS = 128
 
 
-def unit_rows(matrix: Array) -> Array:
-    """Rows of zeros stay as they are."""
-    lengths = np.linalg.norm(matrix, axis=1, keepdims=True)
-    return matrix / np.where(lengths > 0, lengths, 1)
-
-
 def lift(points: Array) -> Array:
     """Rows of unit length, with one more column."""
     rows = np.hstack([points, np.ones((len(points), 1))])
-    return unit_rows(rows / np.abs(rows).max(axis=1, keepdims=True))  # a length could overflow
+    return normalised(rows / np.abs(rows).max(axis=1, keepdims=True))[0]  # a length could overflow
 
 
 def with_own_axes(atoms: Array, ridge: float) -> Array:
@@ -79,8 +74,8 @@ class Coder(NamedTuple):
         pulls = dual.solve(zeros, atoms, self.ridge, respond, zeros, self.tolerance, rebuilt)
         in_rows = pulls @ atoms
         in_atoms = pulls.T @ (rows - rebuilt) - codes.T @ in_rows
-        in_points = (_across(in_rows, rows) * rows[:, -1:])[:, :-1]
-        return coordinates.T @ in_points, _across(in_atoms, self.atoms)
+        in_points = (along_sphere(in_rows, rows) * rows[:, -1:])[:, :-1]
+        return coordinates.T @ in_points, along_sphere(in_atoms, self.atoms)
 
     def _lifted(self, coordinates: Array) -> tuple[Array, Array]:
         return lift(coordinates @ self.metric).astype(self.dtype), self.atoms.astype(self.dtype)
@@ -95,10 +90,5 @@ class Coder(NamedTuple):
         for _ in range(2):
             used = cosines * (share * cosines > self.penalty)
             pull = self.penalty * used.sum(axis=1, keepdims=True)
-            share = (self.ridge + pull) / (self.ridge + dual.dots(used, used))
+            share = (self.ridge + pull) / (self.ridge + row_dots(used, used))
         return share
-
-
-def _across(vectors: Array, directions: Array) -> Array:
-    """Without their parts along unit directions, which a change of length would undo."""
-    return vectors - dual.dots(vectors, directions) * directions

@@ -11,15 +11,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._learning.atoms import row_dots
 from .._types import Array
 
 _MAX_STEPS = 100
 _OTHER_CURVATURE = 5  # roughly, in every direction but the steep one
-
-
-def dots(first: Array, second: Array) -> Array:
-    """The inner product of each pair of rows, as a column."""
-    return np.einsum("ij,ij->i", first, second)[:, None]
 
 
 def solve(
@@ -47,15 +43,15 @@ def solve(
         if np.vdot(downhill, downhill) <= tolerance**2 * np.vdot(rebuilt, rebuilt):
             break
         used = (responses != 0).astype(rows.dtype)
-        count, way = dots(used, used), rebuilt if steep is None else steep
-        damping = count / (count + _OTHER_CURVATURE * ridge) * dots(way, downhill)
-        damped = downhill - way * (damping / (dots(way, way) + tiny))
-        momentum = np.maximum(dots(damped, downhill - previous) / progress, 0)  # Polak–Ribière
+        count, way = row_dots(used, used), rebuilt if steep is None else steep
+        damping = count / (count + _OTHER_CURVATURE * ridge) * row_dots(way, downhill)
+        damped = downhill - way * (damping / (row_dots(way, way) + tiny))
+        momentum = np.maximum(row_dots(damped, downhill - previous) / progress, 0)  # Polak–Ribière
         direction = damped + momentum * direction
-        previous, progress = downhill, dots(damped, downhill) + tiny
+        previous, progress = downhill, row_dots(damped, downhill) + tiny
         change = direction @ atoms.T
-        curvature = dots(direction, direction) + dots(used * change, change) / ridge + tiny
-        length = dots(downhill, direction) / curvature
+        curvature = row_dots(direction, direction) + row_dots(used * change, change) / ridge + tiny
+        length = row_dots(downhill, direction) / curvature
         residuals = residuals + length * direction
         change *= length
         correlations += change

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._learning.atoms import normalised
 from .._learning.monitor import LOSS_EVERY
 from .._types import Array
-from .coder import Coder, unit_rows
+from .coder import Coder
 from .judge import rms_length
 from .targets import Targets
 
@@ -70,11 +71,11 @@ class Trainer:
         self._head += self._head_rule.step(features.T @ errors + shrinking)
         self._latest = coder = coder._replace(
             metric=coder.metric + self._metric_rule.step(in_metric),
-            atoms=unit_rows(coder.atoms + self._atoms_rule.step(in_atoms)),
+            atoms=normalised(coder.atoms + self._atoms_rule.step(in_atoms))[0],
         )
         self.n_steps += 1
         share = _AVERAGING / (self.n_steps + _AVERAGING - 1)
         self.coder = coder._replace(
             metric=self.coder.metric + share * (coder.metric - self.coder.metric),
-            atoms=unit_rows(self.coder.atoms + share * (coder.atoms - self.coder.atoms)),
+            atoms=normalised(self.coder.atoms + share * (coder.atoms - self.coder.atoms))[0],
         )
