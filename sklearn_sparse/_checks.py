@@ -58,6 +58,12 @@ def check_n_jobs(value: Any) -> None:
     _require(_is(Integral, value) and value != 0, "n_jobs", value, "a non-zero integer", (None,))
 
 
+def check_verbose(value: Any) -> None:
+    """Accept a boolean, or an integer from 0 up."""
+    if not isinstance(value, bool):
+        check_count("verbose", value, least=0)
+
+
 def draw_seed(random_state: Seed) -> int:
     """One integer from any accepted form of ``random_state``."""
     if isinstance(random_state, np.random.Generator):

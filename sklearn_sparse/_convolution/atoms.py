@@ -6,10 +6,16 @@ import numpy as np
 from scipy import ndimage
 
 from .._types import Array
+from .._vectors import normalised
 from .products import Activations, gather, synthesize
 
 _CONJUGATE_STEPS = 3  # events overlap little, so the normal equations are nearly diagonal
 _SPARE_ENERGY = 0.005  # the share of a waveform that may be cut off, to bring it to the middle
+
+
+def unit_waveforms(waveforms: Array) -> Array:
+    """Each at unit norm over its samples and channels, or zero if it was."""
+    return normalised(waveforms.reshape(len(waveforms), -1))[0].reshape(waveforms.shape)
 
 
 def improve_atoms(

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._patches.tasks import run_tasks
+from .._tasks import run_tasks
 from .._types import Array
 from .baseline import REACH
 from .events import bound_terms, find_baseline, find_events

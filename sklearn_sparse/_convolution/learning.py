@@ -11,12 +11,12 @@ from scipy.special import rel_entr
 from .._parallel import map_blocks
 from .._types import Array
 from . import noise
-from .atoms import centre, half_shifted, improve_atoms
+from .atoms import centre, half_shifted, improve_atoms, unit_waveforms
 from .baseline import smooth
 from .model import Model
 from .products import Activations
 from .search import search_events
-from .seeds import normalised, propose_atoms
+from .seeds import propose_atoms
 from .strips import Strip
 
 # Sigma has a floor, as a share of the signal's size where it is loud. It starts high, and falls
@@ -178,7 +178,7 @@ class Learning:
             kept = np.flatnonzero(is_seen[position // length] | is_seen[position // length + 1])
             return moved.where(kept[np.argsort(position[kept], kind="stable")])
 
-        atoms = normalised(atoms * signs[:, None, None])
+        atoms = unit_waveforms(atoms * signs[:, None, None])
         state = replace(state, events=self._each(move, state.events)).with_atoms(atoms)
         return state, gain / (atoms.size * variance)
 
@@ -241,7 +241,7 @@ class Learning:
         An atom that lies between two alignments gets events of both, and so stays where it is.
         """
         atoms = state.model.atoms
-        moved, none = normalised(half_shifted(atoms)), [Activations.none()] * len(self.strips)
+        moved, none = unit_waveforms(half_shifted(atoms)), [Activations.none()] * len(self.strips)
         both = self._search(replace(state, events=none).with_atoms(np.concatenate([atoms, moved])))
         prefers = np.less(*np.split(both.counts, 2))[:, None, None]
         if not prefers.any():

@@ -7,16 +7,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from .._types import Array
+from .atoms import unit_waveforms
 
 _MOST_CLIPS = 512
 _CANDIDATES = 32  # and two more for each atom that is wanted
 _MATCHES = 12  # clips that are averaged into a candidate
 _ROUNDS = 2  # of matching and averaging
-
-
-def normalised(atoms: Array) -> Array:
-    norms = np.sqrt(np.sum(atoms**2, axis=(1, 2), keepdims=True))
-    return atoms / np.where(norms > 0, norms, 1)
 
 
 def propose_atoms(
@@ -33,12 +29,12 @@ def propose_atoms(
         return atoms
     windows = sliding_window_view(clips, length, axis=1).swapaxes(2, 3)  # (clip, shift, ...)
     drawn = rng.permutation(len(clips))[: _CANDIDATES + 2 * count]
-    candidates = normalised(windows[drawn, windows.shape[1] // 2])
+    candidates = unit_waveforms(windows[drawn, windows.shape[1] // 2])
     for _ in range(_ROUNDS):
         cosines, shifts = _match(windows, candidates)
         for j, best in enumerate(np.argsort(-np.abs(cosines), axis=0)[:_MATCHES].T):
             candidates[j] = np.tensordot(cosines[best, j] ** 3, windows[best, shifts[best, j]], 1)
-        candidates = normalised(candidates)
+        candidates = unit_waveforms(candidates)
 
     cosines, _ = _match(windows, np.concatenate([candidates, known]))
     # The log-likelihood ratio of a match, if each clip has a noise level of its own.
@@ -62,7 +58,8 @@ def _loud_clips(signals: Sequence[Array], length: int) -> Array:
         found += [(energy[peak], signal[peak - length // 2 - length // 4 :]) for peak in peaks]
     found.sort(key=lambda pair: -pair[0])
     clips = [rest[: length + 2 * (length // 4)] for _, rest in found[:_MOST_CLIPS]]
-    return normalised(np.array([clip for clip in clips if clip.any()], ndmin=3)).astype(np.float32)
+    audible = np.array([clip for clip in clips if clip.any()], ndmin=3)
+    return unit_waveforms(audible).astype(np.float32)
 
 
 def _match(windows: Array, atoms: Array) -> tuple[Array, Array]:

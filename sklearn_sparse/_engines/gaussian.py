@@ -64,7 +64,7 @@ def inverse(matrix: Array) -> Array:
     return _invert(matrix[None].copy())[0]
 
 
-def _loadings(problem: Problem) -> Array:
+def unit_loadings(problem: Problem) -> Array:
     """The atoms for codes of unit variance."""
     return problem.atoms * (problem.density.width / np.sqrt(2))
 
@@ -74,7 +74,7 @@ class GaussianConditional(Engine):
 
     def __init__(self, problem: Problem, request: Request) -> None:
         super().__init__(problem, request)
-        loadings = _loadings(problem)
+        loadings = unit_loadings(problem)
         self.precision = inverse(loadings.T @ loadings + np.eye(loadings.shape[1]))
 
     @classmethod
@@ -82,7 +82,7 @@ class GaussianConditional(Engine):
         if problem.density.prior.degree != 2 or problem.density.positive:
             return False
         is_narrow = problem.atoms.shape[1] <= MAX_FEATURES
-        return is_narrow and bool(np.sum(_loadings(problem) ** 2) < _MAX_CONDITION)
+        return is_narrow and bool(np.sum(unit_loadings(problem) ** 2) < _MAX_CONDITION)
 
     def prediction(self, rows: Array) -> Prediction:
         means, variances = np.zeros((2, *rows.shape))

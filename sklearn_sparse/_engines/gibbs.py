@@ -18,6 +18,7 @@ import numpy as np
 from .._model.standard import Problem
 from .._parallel import add_up
 from .._types import Array
+from .._vectors import row_dots
 from ..priors import Laplace
 from ..priors._density import Density
 from .ep.frames import is_short
@@ -134,12 +135,12 @@ class _System:
         tiny = np.finfo(right.dtype).tiny
         for turn in range(_MAX_SOLVER_STEPS):
             smoothed = self._precondition(remainder) * self.mask
-            previous, size = size, np.einsum("ij,ij->i", smoothed, remainder)[:, None]
+            previous, size = size, row_dots(smoothed, remainder)
             if turn and size.sum() <= _ACCURACY**2 * self.mask.sum():
                 break
             direction = smoothed + size / (previous + tiny) * direction
             product = direction + ((direction @ self.atoms.T) * variances) @ self.atoms * self.mask
-            length = size / (np.einsum("ij,ij->i", direction, product)[:, None] + tiny)
+            length = size / (row_dots(direction, product) + tiny)
             solution += length * direction
             remainder -= length * product
         return solution

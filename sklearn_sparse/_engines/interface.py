@@ -7,12 +7,15 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from .._data.rows import block_size
 from .._model.standard import Problem
 from .._types import Array
 from ..priors._density import Density
 
 # The densities a little to either side of the current one, along the prior's shape.
 Neighbours = tuple[Density, Density] | None
+
+_BLOCK_WORK = 2**28  # multiplications
 
 
 class Task(Enum):
@@ -137,6 +140,12 @@ class Engine:
     def row_cost(self) -> int:
         """The multiplications that one row takes, roughly. Blocks are sized by it."""
         return self.problem.atoms.size
+
+    @property
+    def block_rows(self) -> int:
+        """How many rows to give it at once. Slow rows go in small blocks, which threads share."""
+        most = block_size(max(self.problem.atoms.shape))
+        return min(most, max(_BLOCK_WORK // self.row_cost, 4))
 
     def encode(self, rows: Array) -> Codes:
         """The codes that the request asks for: the posterior mean, or else `codes`."""

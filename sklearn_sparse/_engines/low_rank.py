@@ -49,16 +49,12 @@ def predict(atoms: Array, rows: Array) -> tuple[Array, Array]:
     return means, np.sqrt(variances)
 
 
-def _unit_atoms(problem: Problem) -> Array:
-    return problem.atoms * (problem.density.width / np.sqrt(2))
-
-
 class LowRankConditional(Engine):
     tasks = frozenset({Task.PREDICTION, Task.DRAW})
 
     def __init__(self, problem: Problem, request: Request) -> None:
         super().__init__(problem, request)
-        self.atoms = _unit_atoms(problem)
+        self.atoms = gaussian.unit_loadings(problem)
 
     @classmethod
     def handles(cls, problem: Problem, request: Request) -> bool:
@@ -67,7 +63,7 @@ class LowRankConditional(Engine):
         n_atoms, n_features = problem.atoms.shape
         is_cheaper = 4 * n_atoms <= n_features or n_features > gaussian.MAX_FEATURES
         is_suited = n_features > _MIN_FEATURES and is_cheaper
-        return is_suited and bool(np.sum(_unit_atoms(problem) ** 2) < _MAX_POWER)
+        return is_suited and bool(np.sum(gaussian.unit_loadings(problem) ** 2) < _MAX_POWER)
 
     def prediction(self, rows: Array) -> Prediction:
         return Prediction(*predict(self.atoms, rows), np.ones(len(rows), bool))

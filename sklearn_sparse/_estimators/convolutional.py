@@ -21,15 +21,16 @@ from .._checks import (
     check_n_jobs,
     check_non_negative,
     check_positive,
+    check_verbose,
     draw_seed,
 )
+from .._convolution.atoms import unit_waveforms
 from .._convolution.coder import Coder
 from .._convolution.learning import Learning, Plan, State
 from .._convolution.model import Model
 from .._convolution.occurrences import joined_lags
 from .._convolution.products import Activations, synthesize
 from .._convolution.sampling import Sample, draw_sample
-from .._convolution.seeds import normalised
 from .._parallel import worker_threads
 from .._types import Array, Seed
 from .base import Estimator
@@ -383,8 +384,7 @@ class ConvolutionalLearner(
         check_count("max_iter", self.max_iter)
         check_non_negative("tol", self.tol)
         check_n_jobs(self.n_jobs)
-        if not isinstance(self.verbose, bool):
-            check_count("verbose", self.verbose, least=0)
+        check_verbose(self.verbose)
         if not self.fit_dict and self.dict_init is None:
             raise ValueError("fit_dict=False needs the atoms, as dict_init.")
 
@@ -425,7 +425,7 @@ class ConvolutionalLearner(
         return Plan(
             n_atoms=int(self.n_components),
             length=length,
-            given_atoms=None if given is None else normalised(given),
+            given_atoms=None if given is None else unit_waveforms(given),
             fit_atoms=bool(self.fit_dict),
             fit_baseline=bool(self.fit_baseline),
             sigma=None if isinstance(self.sigma, str) else float(self.sigma) / unit,
@@ -464,7 +464,7 @@ class ConvolutionalLearner(
 
     def _model(self) -> Model:
         return Model(
-            normalised(np.atleast_3d(self.components_).astype(float)),
+            unit_waveforms(np.atleast_3d(self.components_).astype(float)),
             self.sigma_,
             self.beta_,
             self.amplitude_scale_,

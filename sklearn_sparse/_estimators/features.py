@@ -24,10 +24,10 @@ from .._features.projection import Projection, Standardiser, fit_standardiser
 from .._features.search import Data, search
 from .._features.settings import UNLABELLED, USUAL_ATOMS, Result, Settings, row_length
 from .._features.table import Table
-from .._learning.atoms import normalised
 from .._model.standard import StandardForm
 from .._parallel import worker_threads
 from .._types import Array, Seed
+from .._vectors import normalised
 from . import feature_inputs, jobs, parameters
 from .callbacks import CallbackSupportMixin, FitTask, fit_task
 from .frames import as_output
@@ -291,7 +291,8 @@ def _learn_unlabelled(
     task: FitTask,
     publish: Callable[[Result], None],
 ) -> None:
-    axes = axes / rms_length(table.times(axes), table.weights)
+    coordinates = table.times(axes)
+    length = rms_length(coordinates, table.weights)
     learner = clone(learner).set_params(
         n_components=settings.n_atoms,
         center=False,
@@ -300,11 +301,12 @@ def _learn_unlabelled(
         max_iter=min(settings.max_steps, _UNLABELLED_STEPS),
     )
     with task.handed_to(learner):
-        learner._fit(lift(table.times(axes)), sample_weight=table.weights)
+        learner._fit(lift(coordinates / length), sample_weight=table.weights)
         penalty, metric = settings.penalty(UNLABELLED, axes.shape[1]), np.eye(axes.shape[1])
         ridge = settings.ridge(UNLABELLED)
         coder = Coder(metric, learner.components_, penalty, ridge, settings.positive)
-        publish(Result(axes, coder, _UNLABELLED_LENGTH, learner.n_iter_, learner.loss_curve_))
+        steps, losses = learner.n_iter_, learner.loss_curve_
+        publish(Result(axes / length, coder, _UNLABELLED_LENGTH, steps, losses))
 
 
 class _EncodeFeatures(jobs.Encode):

@@ -12,17 +12,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data.rows import Output, Run, block_size
+from .._data.rows import Output, Run
 from .._engines.gains.engine import WithGains
 from .._engines.interface import Engine, Request, Task
-from .._engines.large.spectrum import SharedSpectrum
 from .._engines.large.supports import SparseEngine
 from .._model.model import Model
 from .._model.standard import StandardForm
 from .._types import Array
 from .prepared import form_and_engine
-
-_BLOCK_WORK = 2**28  # multiplications. Slow rows go in small blocks, which threads share better.
 
 
 class _Job:
@@ -39,9 +36,7 @@ class _Job:
         return partial(self.run, form, engine), self.block_rows(engine)
 
     def block_rows(self, engine: Engine) -> int:
-        if isinstance(engine, SharedSpectrum):
-            return engine.block_rows
-        return min(block_size(max(self.model.atoms.shape)), max(_BLOCK_WORK // engine.row_cost, 4))
+        return engine.block_rows
 
     def run(self, form: StandardForm, engine: Engine, rows: Array) -> tuple[Array, ...]:
         """The outputs and, last, which rows are to be trusted."""
@@ -68,9 +63,6 @@ class Encode(_Job):
         self.outputs = [((len(model.atoms) * (1 + split_sign),), dtype)]
         if request.task is not Task.POSTERIOR:
             self.failure = "The codes of {} rows could not be verified as optimal"
-
-    def block_rows(self, engine: Engine) -> int:
-        return engine.block_rows if isinstance(engine, SparseEngine) else super().block_rows(engine)
 
     def run(self, form: StandardForm, engine: Engine, rows: Array) -> tuple[Array, ...]:
         if isinstance(engine, SparseEngine):

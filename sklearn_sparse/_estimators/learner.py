@@ -655,7 +655,7 @@ class SparseCodingLearner(
         return data, plan
 
     def _check_model(self, state: State, plan: Plan) -> None:
-        parameters.check_size(state.moments, plan.noise_per_feature)
+        parameters.check_magnitude(state.moments, plan.noise_per_feature)
         needs_posterior = (
             plan.marginal or plan.learns_hyperparameters or self.transform_method == "mean"
         )

@@ -18,6 +18,7 @@ from .._checks import (
     check_non_negative,
     check_option,
     check_positive,
+    check_verbose,
 )
 from .._data.rows import Rows
 from .._engines.interface import Request, Task
@@ -123,7 +124,7 @@ def check_fixed_atoms_remain(plan: Plan, origins: Array) -> None:
         )
 
 
-def _check_size(n_atoms: int, n_features: int) -> None:
+def _check_dictionary_size(n_atoms: int, n_features: int) -> None:
     if n_atoms > MAX_ATOMS:
         raise ValueError(f"n_components must be at most {MAX_ATOMS:,}, got {n_atoms}.")
     n_entries = max(n_atoms, 16) * n_features  # kernels pad the atoms to whole registers
@@ -247,8 +248,7 @@ def make_plan(estimator: Any, data: Rows, streaming: bool) -> Plan:
     for name in ("max_iter", "batch_size"):
         check_count(name, getattr(estimator, name))
     check_non_negative("tol", estimator.tol)
-    if not isinstance(estimator.verbose, bool):
-        check_count("verbose", estimator.verbose, least=0)
+    check_verbose(estimator.verbose)
     if not (estimator.callback is None or callable(estimator.callback)):
         raise ValueError(f"callback must be a function or None, got {estimator.callback!r}.")
 
@@ -258,7 +258,7 @@ def make_plan(estimator: Any, data: Rows, streaming: bool) -> Plan:
     check_beta("beta", estimator.beta, "learn")
     atoms = _given_atoms(estimator, data)
     n_atoms = (estimator.n_components or data.n_features) if atoms is None else len(atoms)
-    _check_size(int(n_atoms), data.n_features)
+    _check_dictionary_size(int(n_atoms), data.n_features)
     is_fixed = _read_fixed(estimator.fit_dict, atoms, int(n_atoms))
     is_positive = estimator.positive_code or estimator.positive_dict
     plan = Plan(
@@ -290,7 +290,7 @@ def make_plan(estimator: Any, data: Rows, streaming: bool) -> Plan:
     return plan
 
 
-def check_size(moments: Moments, per_feature: bool) -> None:
+def check_magnitude(moments: Moments, per_feature: bool) -> None:
     """Refuse data so small that its squares underflow, which would pass for a constant."""
     sizes = np.maximum(np.abs(moments.means), moments.column_spreads)
     is_tiny = (sizes > 0) & (sizes < _SMALLEST_SIZE)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
 from sklearn.utils import check_array
 
 from .._convolution.products import Activations
+from .._data.outputs import csr_type
 from .._types import Array
 from .items import Items, read_items
 
@@ -67,7 +67,7 @@ def sparse_rows(
     size = len(codes), shape[0] * n_positions
     # Many of scikit-learn's estimators take only 32-bit indices, which csr_matrix picks if it can.
     rows = sparse.csr_matrix((table["amplitude"], (table["item"], columns)), size, dtype=dtype)
-    return sparse.csr_array(rows) if get_config().get("sparse_interface") == "sparray" else rows
+    return csr_type()(rows)
 
 
 def read_rows(rows: Any, shape: tuple[int, ...]) -> tuple[list[Activations], int, Any]:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from .._checks import check_count, check_n_jobs, draw_seed
+from .._checks import check_n_jobs, check_verbose, draw_seed
 from .._types import Seed
 from . import fit_warnings
 from .base import Estimator
@@ -53,8 +53,7 @@ class LearnerWrapper(Estimator):
                 f"learner must be a SparseCodingLearner or None, got {self.learner!r}."
             )
         check_n_jobs(self.n_jobs)
-        if not isinstance(self.verbose, bool):
-            check_count("verbose", self.verbose, least=0)
+        check_verbose(self.verbose)
 
     def _new_learner(self) -> SparseCodingLearner:
         """An unfitted copy of the learner. Where the wrapper sets a shared parameter, it wins."""

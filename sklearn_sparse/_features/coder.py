@@ -20,9 +20,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._learning.atoms import along_sphere, normalised, row_dots
 from .._parallel import map_blocks
 from .._types import Array
+from .._vectors import along_sphere, normalised, row_dots
 from . import dual
 
 _BLOCK_ROWS = 128

@@ -11,8 +11,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._learning.atoms import row_dots
 from .._types import Array
+from .._vectors import row_dots
 
 _MAX_STEPS = 100
 _OTHER_CURVATURE = 5  # roughly, in every direction but the steep one

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._learning.atoms import normalised
 from .._learning.monitor import LOSS_EVERY
 from .._types import Array
+from .._vectors import normalised
 from .coder import Coder
 from .judge import rms_length
 from .targets import Targets

@@ -14,6 +14,11 @@ from .simd import lane_max, lane_sum, lanes, load, maximum, splat, store
 LEFT_IS_LOWER, LEFT_IS_UPPER, ONLY_UPPER_NEEDED = range(3)
 
 
+def float32_error(length: int) -> float:
+    """The worst error of a float32 inner product of unit vectors, with the rounding of both."""
+    return 1.1 * 2.0**-24 * (length + 2)
+
+
 @inline
 def dot(left: Array, right: Array, count: int) -> float:
     """The inner product of two vectors, of which one is zero beyond `count`."""
@@ -21,6 +26,15 @@ def dot(left: Array, right: Array, count: int) -> float:
     for j in range(0, count, lanes(left)):
         total += load(left, j) * load(right, j)
     return lane_sum(total)
+
+
+@inline
+def inner(left: Array, right: Array) -> float:
+    """The inner product of two vectors that need no padding. `right` may be the longer."""
+    total = 0.0
+    for j in range(len(left)):
+        total += left[j] * right[j]
+    return total
 
 
 @inline

@@ -7,7 +7,7 @@ So no update needs to know more of them than that they do not move.
 from dataclasses import replace
 
 from .._types import Array
-from .atoms import normalised
+from .._vectors import normalised
 from .plan import Plan
 from .state import State
 

@@ -16,7 +16,7 @@ LOSS_EVERY = 10  # steps
 _WORK = 1e7  # multiplications for one point of the curve, roughly
 _GAINS_PER_ROW = 3  # at which a row's likelihood is computed
 _MIN_ROWS, _MAX_ROWS = 2, 256
-_LARGE_ROWS = 16  # for a large dictionary, whose likelihood takes dozens of numbers an atom a row
+_LARGE_ROWS = 16  # for a large dictionary, whose engines cost far less than its size suggests
 
 
 def draw_rows(state: State, plan: Plan, data: Rows) -> Array:

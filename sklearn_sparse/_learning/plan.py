@@ -49,6 +49,11 @@ class Plan:
         return bool(self.is_fixed.any())
 
     @property
+    def prunes_now(self) -> bool:
+        """A stream keeps its count of atoms, since the later steps of a Pipeline rely on it."""
+        return self.prune and not self.streaming
+
+    @property
     def has_spike(self) -> bool:
         return isinstance(self.prior, SpikeAndSlab)
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from .._model.model import Model
+from .._vectors import normalised
 from . import fixed_atoms
-from .atoms import normalised
 from .plan import Plan
 from .state import State
 

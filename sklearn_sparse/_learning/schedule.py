@@ -23,7 +23,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._types import Array
-from .atoms import along_sphere
+from .._vectors import along_sphere
 from .plan import Plan
 from .state import Progress, Slope, State
 

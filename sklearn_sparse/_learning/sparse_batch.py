@@ -14,7 +14,7 @@ from scipy import sparse
 from .._data.rows import Rows
 from .._model.standard import StandardForm
 from .._types import Array
-from .atoms import row_dots
+from .._vectors import row_dots
 
 WIDE = 20  # features for each atom, from which the rows cost far more than their inference
 _MAX_DENSITY = 0.1

@@ -12,7 +12,7 @@ from .._data.rows import Rows
 from .._model.gains import GainPrior
 from .._model.model import Model
 from .._types import Array
-from ..priors import Prior
+from ..priors import Laplace, Prior
 from ..priors._density import Density
 from ..priors._spike_slab import make_density
 from .moments import Moments
@@ -136,6 +136,12 @@ class State:
         sigma = self.sigma * self.column_scales if plan.noise_per_feature else self.sigma
         return Model(atoms, self.density(plan), sigma, mean, self.widths, self.gains)
 
+    def lasso(self, plan: Plan, atoms: Array, penalty: float, size: float) -> Model:
+        """A model to search for atoms under. Its lasso's penalty is `penalty` times `size`."""
+        density, scales = Density(Laplace(), penalty / size, plan.positive_code), self.column_scales
+        mean, equal = self.moments.means * plan.center, np.ones(len(atoms))
+        return Model(atoms * scales, density, size * scales, mean, equal)
+
     def is_fixed(self, plan: Plan) -> Array:
         """For each atom that is left."""
         return plan.is_fixed[self.origins] if plan.fixes_atoms else np.zeros(len(self.atoms), bool)
@@ -146,6 +152,18 @@ class State:
         density = self.density(plan).stretched(common) if plan.learns_width else self.density(plan)
         widths = widths / np.sqrt(np.mean(widths**2)) if plan.learns_atom_widths else self.widths
         return replace(self, widths=widths, prior=density.prior, beta=density.beta)
+
+    def with_only(self, kept: Array, level: int) -> State:
+        """Drop the other atoms, and begin a new window of the schedule at this level."""
+        return replace(
+            self,
+            atoms=self.atoms[kept],
+            origins=self.origins[kept],
+            widths=self.widths[kept],
+            first_widths=self.first_widths[kept],
+            activity=None if self.activity is None else self.activity[kept],
+            progress=Progress(level),
+        )
 
     def rng(self, purpose: Purpose) -> np.random.Generator:
         """Random numbers that depend on nothing but the seed, the step and their purpose."""

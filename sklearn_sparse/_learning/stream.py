@@ -68,9 +68,10 @@ def _absorb(state: State | None, plan: Plan, backlog: Backlog, seed: int) -> Sta
         return replace(resume(state, plan), backlog=backlog)
     if state is not None and has_begun(state):
         batch = survey(Rows(backlog.rows), backlog.weights, plan, state.moments)
-        moments = state.moments.merge(batch.moments)
         if plan.learns_gains:
             moments = sizes.merged(state.moments, backlog.rows, backlog.weights, plan)
+        else:
+            moments = state.moments.merge(batch.moments)
         state = resume(replace(state, moments=moments, n_wild=state.n_wild + batch.n_wild), plan)
     else:  # until the first step, start afresh from all the rows so far
         batch = survey(Rows(backlog.rows), backlog.weights, plan)

@@ -1,12 +1,11 @@
 """How much each atom is used, measured on the codes that `transform` gives."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .._data.prefetch import Prefetched
-from .._data.rows import Rows, block_size
+from .._data.rows import Rows
 from .._engines.choose import choose_engine
 from .._engines.interface import Engine
 from .._engines.large.supports import SparseEngine
@@ -44,19 +43,14 @@ def measure(state: State, plan: Plan, data: Rows) -> Usage:
     if data.is_remote:
         data = Prefetched(data, [index])
     engine = choose_engine(form.problem, plan.code_request)
-    of_rows, size = partial(_of_rows, form, engine), block_size(max(state.atoms.shape))
-    if isinstance(engine, SparseEngine):
-        of_rows, size = partial(_of_sparse_rows, form, engine), engine.block_rows
-    return add_up(
-        map_blocks(
-            lambda block: of_rows(
-                as_levelled(state, plan, data.take(index[block])), weights[block]
-            ),
-            len(index),
-            size,
-            plan.n_jobs,
-        )
-    )
+
+    def of_block(block: slice) -> Usage:
+        rows = as_levelled(state, plan, data.take(index[block]))
+        if isinstance(engine, SparseEngine):
+            return _of_sparse_rows(form, engine, rows, weights[block])
+        return _of_rows(form, engine, rows, weights[block])
+
+    return add_up(map_blocks(of_block, len(index), engine.block_rows, plan.n_jobs))
 
 
 def _of_sparse_rows(form: StandardForm, engine: SparseEngine, rows: Array, weights: Array) -> Usage:

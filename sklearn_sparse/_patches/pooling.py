@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._tasks import run_tasks
 from .._types import Array
 from . import grid
 from .grid import Shape
-from .tasks import run_tasks
 
 
 def cell_weights(n_patches: int, n_cells: int) -> Array:

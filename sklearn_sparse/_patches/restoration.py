@@ -12,13 +12,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from .._tasks import run_tasks
 from .._types import Array
 from . import grid, groups, smooth, tiles
 from .damage import Damage, lone_spikes
 from .declip import declip
 from .grid import Box, Shape
 from .stabiliser import Stabiliser
-from .tasks import run_tasks
 from .tiles import Tile
 
 _TILE_ENTRIES = 2**22  # in all the patches of a tile, without its margin

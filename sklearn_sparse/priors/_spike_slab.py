@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from .._types import Array
 from ._base import Prior
 from ._density import Density
 from ._shapes import SpikeAndSlab
+
+_MAX_SIGNAL = 1e10  # the slab's variance over the noise's, past which rounding spoils inference
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +21,17 @@ class SpikeSlabDensity(Density):
 
     def rates(self, n_atoms: int) -> Array:
         return np.full(n_atoms, expit(-self.beta)) if self.activity is None else self.activity
+
+    def logits(self, n_atoms: int) -> Array:
+        """Each atom's log odds of being active, kept finite."""
+        return logit(np.clip(self.rates(n_atoms), 1e-300, 1 - 1e-16))
+
+    def usable_variance(self, longest_squared: float) -> float:
+        """The slab's, beside atoms of up to this squared norm and noise of 1.
+
+        A slab too wide to compute with is narrowed, and then no result counts as verified.
+        """
+        return min(self.width**2, _MAX_SIGNAL / max(longest_squared, 1e-100))
 
     @property
     def width(self) -> float:  # type: ignore[override]

@@ -73,8 +73,8 @@ class WithGains(Engine):
         self.least_count = 2 if is_smooth and not density.positive else 3
 
     @property
-    def row_cost(self) -> int:
-        return self.inner.row_cost
+    def block_rows(self) -> int:
+        return self.inner.block_rows
 
     def gains(self, rows: Array) -> Array:
         return estimate(self.finder.find(rows), self.prior)

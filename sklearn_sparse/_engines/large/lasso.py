@@ -19,15 +19,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.compile import inline, kernel, step
-from ..._kernels.linalg import add_outer, combine, dot
+from ..._kernels.linalg import add_outer, combine, dot, inner
 from ..._kernels.simd import lanes, padded, splat, store
 from ..._model.standard import Problem
 from ..._types import Array
 from ..gram import SKEW
 from ..interface import Request, Task
 from ..map import fallback
-from ..map.active_set import _ROUNDING, _TOLERANCE, _enter, _settle
-from .screen import Screen, Shortlists, inner, scan, subtract
+from ..map.active_set import allowance, enter, settle
+from .screen import Screen, Shortlists, scan, subtract
 from .size import is_large
 from .supports import SparseCodes, SparseEngine, Supports
 
@@ -212,10 +212,9 @@ def _solve_row(
     peak, excesses = lasso.longest * math.sqrt(inner(row, row)), work.excesses[: len(listed)]
     for _ in range(50 + 20 * len(work.members)):
         mismatch, terms = _check_support(lasso, row, observed, work, size)
-        # The rounding allowance grows with the code. It is capped, or a diverged code would pass.
-        tolerance = _TOLERANCE * lasso.penalty + _ROUNDING * (peak + min(terms, 1e5 * peak))
+        tolerance = allowance(lasso.penalty, peak, terms)
         if not mismatch <= tolerance:
-            size = _settle(lasso.thresholds, work, size)
+            size = settle(lasso.thresholds, work, size)
             continue
 
         # An upper bound on how far each listed atom's correlation is over its limit.
@@ -233,7 +232,7 @@ def _solve_row(
             pull = inner(row, work.masked) - dot(work.overlaps, work.values, size)
             excess = (pull if lasso.positive else abs(pull)) - lasso.penalty
             if excess > least:
-                size, has_entered = _enter(
+                size, has_entered = enter(
                     squared_norm, j, pull, lasso.penalty, lasso.thresholds, work, size
                 )
                 if not has_entered:

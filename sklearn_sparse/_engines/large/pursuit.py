@@ -12,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.compile import kernel, step
+from ..._kernels.linalg import inner
 from ..._kernels.simd import padded
 from ..._model.standard import Problem
 from ..._types import Array
 from ..interface import Request, Task
-from .screen import INVISIBLE, Screen, Shortlists, inner, scan, subtract
+from .screen import INVISIBLE, Screen, Shortlists, scan, subtract
 from .size import is_large
 from .supports import SparseCodes, SparseEngine, Supports
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._kernels.compile import inline, kernel, step
+from ..._kernels.linalg import float32_error, inner
 from ..._kernels.simd import (
     if_greater,
     lane_max,
@@ -22,8 +23,8 @@ from ..._kernels.simd import (
     store,
 )
 from ..._types import Array
+from ..._vectors import normalised
 
-_FLOAT32_ROUNDING = 1.1 * 2.0**-24
 _TILE_ATOMS = 512
 _TILE_ENTRIES = 2**17  # for a few rows, tiles are wider
 _SPARE = 32  # places beyond twice a list's length, which a whole register may spill into
@@ -48,8 +49,7 @@ class Screen:
         self.atoms = padded(-(-self.n_atoms // _SPARE) * _SPARE, n_features, dtype=np.float32)
         corner = self.atoms[: self.n_atoms, :n_features]
         np.divide(atoms, np.where(scales > 0, scales, 1)[:, None], out=corner, casting="same_kind")
-        # The worst case of a float32 inner product, with the rounding of both factors.
-        self.margin = _FLOAT32_ROUNDING * (n_features + 2)
+        self.margin = float32_error(n_features)
 
     def shortlists(
         self, residuals: Array, lengths: Array, signed: bool, observed: Array | None = None
@@ -60,8 +60,7 @@ class Screen:
         it is divided by the atom's length there.
         """
         n_rows, n_features = residuals.shape
-        norms = np.linalg.norm(residuals, axis=1, keepdims=True)
-        units = (residuals / np.where(norms > 0, norms, 1)).astype(np.float32)
+        units = normalised(residuals)[0].astype(np.float32)
         scores = padded(n_rows, 2 * int(lengths.max()) + _SPARE, dtype=np.float32)[:n_rows]
         lists = Shortlists(
             np.empty(scores.shape, np.uint32), scores, np.zeros(n_rows, int), np.zeros(n_rows)
@@ -150,15 +149,6 @@ def scan(screen: Array, listed: Array, residual: Array, unit: Array, out: Array)
         out[k], out[k + 1] = lane_sum(a), lane_sum(b)
         out[k + 2], out[k + 3] = lane_sum(c), lane_sum(d)
     return length
-
-
-@inline
-def inner(left: Array, right: Array) -> float:
-    """The inner product of two vectors that need no padding."""
-    total = 0.0
-    for f in range(len(left)):
-        total += left[f] * right[f]
-    return total
 
 
 @inline

@@ -22,6 +22,7 @@ import numpy as np
 
 from ..._model.standard import Problem
 from ..._types import Array
+from ..._vectors import row_dots
 from ..ep.engine import ExpectationPropagation
 from ..interface import Engine, Gradient, Likelihood, Posterior, Request, Task
 from ..tilted import site_prior, tilt_cavities
@@ -86,7 +87,6 @@ class SharedSpectrum(Engine):
 
     @property
     def block_rows(self) -> int:
-        """How many rows to give it at once."""
         return max(_BLOCK_ENTRIES // len(self.problem.atoms), 16)
 
     def likelihood(self, rows: Array) -> Likelihood:
@@ -167,7 +167,7 @@ class SharedSpectrum(Engine):
             taken = np.sum(sweep.variances / sweep.spreads, axis=1, keepdims=True)
             allowed = np.sum(1 - sweep.inverses, axis=1, keepdims=True)
             ratios = (taken + 1e-12) / (allowed + 1e-12)
-            errors = _dots(gaps, gaps / sweep.variances) + allowed * np.log(ratios) ** 2
+            errors = row_dots(gaps, gaps / sweep.variances) + allowed * np.log(ratios) ** 2
             converged = errors[:, 0] < self.tolerance
             is_done = converged | (sweeps_left == 0)
             if is_done.any():
@@ -177,7 +177,7 @@ class SharedSpectrum(Engine):
             before, moves = moves, gaps * (1 + variance / sweep.spreads)
             if before is not None:
                 change = before - moves
-                steps *= np.abs(_dots(before, change)) / (_dots(change, change) + 1e-300)
+                steps *= np.abs(row_dots(before, change)) / (row_dots(change, change) + 1e-300)
                 steps = np.clip(steps, *_STEP_RANGE)
             # The centres make up for the change of variance, so that it moves no code's mean.
             growth = variance * (np.clip(ratios, 0.5, 2) - 1)
@@ -198,11 +198,7 @@ class SharedSpectrum(Engine):
         tilted = tilt_cavities(self.prior, centres + offsets, spreads)
         sites = np.log(tilted.mass * np.sqrt(2 * np.pi * reach)) + tilted.exponent
         gaussian = np.sum(np.log(inverses / (2 * np.pi)) - rotated**2 * inverses, axis=1)
-        log_density = sites.sum(axis=1) + (_dots(pulls, offsets)[:, 0] + gaussian) / 2
+        log_density = sites.sum(axis=1) + (row_dots(pulls, offsets)[:, 0] + gaussian) / 2
         return _Sweep(
             log_density, tilted.mean, tilted.variance, pulls, spreads, residuals, inverses
         )
-
-
-def _dots(left: Array, right: Array) -> Array:
-    return np.einsum("ij,ij->i", left, right)[:, None]

@@ -18,24 +18,24 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit
 
 from ..._kernels.compile import kernel, step
+from ..._kernels.linalg import inner
 from ..._model.standard import Problem
 from ..._types import Array
+from ..._vectors import normalised
 from ...priors import Laplace
 from ...priors._density import Density
 from ...priors._spike_slab import SpikeSlabDensity
 from ..interface import Likelihood, Request, Task
 from .lasso import ShortlistLasso
-from .screen import Shortlists, inner, subtract
+from .screen import Shortlists, subtract
 from .size import MAX_GRAM_ATOMS, is_crowded
 from .supports import SparseCodes, SparseEngine, Supports
 
 _LISTED = 24  # atoms in a round, and one more for every two in the support
 _START_SIGMAS = 2.5  # the first support's penalty is the row's RMS, and at least this
 _MAX_ROUNDS, _ROUGH_ROUNDS = 100, 6
-_MAX_SIGNAL = 1e10  # the slab's variance over the noise's, past which rounding spoils the sweeps
 _LEAST_GAIN = 1e-6  # nats, so that rounding cannot make a move and its reverse both gain
 _TOLERANCE = 1e-7  # on a code's optimality, as a share of the largest possible correlation
 _PENDING, _VERIFIED, _IN_DOUBT = range(3)
@@ -83,14 +83,11 @@ class ShortlistSupports(SparseEngine):
         atoms, density = np.ascontiguousarray(problem.atoms), problem.density
         assert isinstance(density, SpikeSlabDensity)
         self.squared_norms = np.einsum("ij,ij->i", atoms, atoms)
-        units = atoms / np.sqrt(np.where(self.squared_norms > 0, self.squared_norms, 1))[:, None]
-        lasso = Problem(units, Density(Laplace(), 1.0))
+        lasso = Problem(normalised(atoms)[0], Density(Laplace(), 1.0))
         self.lasso = ShortlistLasso(lasso, Request(Task.CODES, rough=True))
-        # A slab too wide to compute with is narrowed, and then no result counts as verified.
-        widest = _MAX_SIGNAL / max(self.squared_norms.max(), 1e-100)
-        logits = logit(np.clip(density.rates(len(atoms)), 1e-300, 1 - 1e-16))
-        self.prior = _Prior(atoms, logits, min(density.width**2, widest))
-        self.is_exact = density.width**2 <= widest
+        variance = density.usable_variance(self.squared_norms.max())
+        self.prior = _Prior(atoms, density.logits(len(atoms)), variance)
+        self.is_exact = variance == density.width**2
 
     @classmethod
     def handles(cls, problem: Problem, request: Request) -> bool:

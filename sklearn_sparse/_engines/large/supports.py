@@ -56,13 +56,7 @@ class SparseEngine(Engine):
 
     @property
     def block_rows(self) -> int:
-        """How many rows to give `sparse_codes` at once."""
         return int(np.clip(_BLOCK_ENTRIES // self.problem.atoms.shape[1], 1, _BLOCK_ROWS))
-
-    @property
-    def row_cost(self) -> int:
-        """Too little to limit a block, which must be large for its matrix product to be fast."""
-        return 1
 
     def sparse_codes(self, rows: Array) -> SparseCodes:
         raise NotImplementedError

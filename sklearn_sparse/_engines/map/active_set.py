@@ -22,7 +22,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.compile import inline, kernel, step
-from ..._kernels.linalg import add_outer, add_scaled, combine, dot, largest, move_last_to
+from ..._kernels.linalg import add_outer, add_scaled, combine, dot, inner, largest, move_last_to
 from ..._kernels.simd import (
     if_greater,
     lane_max,
@@ -143,7 +143,7 @@ def _solve_row(
         excess = _correlate(dictionary.gram, start, positive, work, size)
         mismatch, tolerance = _mismatch(dictionary.gram, peak, table, work, size)
         if not mismatch <= tolerance:
-            size = _settle(thresholds, work, size)
+            size = settle(thresholds, work, size)
             if curved and excess <= tolerance:
                 size = _follow_tangents(thresholds, table, tolerance, work, size)
         elif excess <= tolerance:
@@ -156,7 +156,7 @@ def _solve_row(
                 break
             work.excesses[lane] = 0
             if work.doubts[j]:
-                start[j] = _inner_product(rows.data[i], dictionary.atoms[j])
+                start[j] = inner(rows.data[i], dictionary.atoms[j])
                 work.doubts[j], work.limits[j] = 0, thresholds[j]
             for a in range(size):
                 work.overlaps[a] = dictionary.gram[work.members[a], j]
@@ -167,22 +167,12 @@ def _solve_row(
                     fill_gram_row(dictionary, rows.observed[i], j, work.masked)
                     work.known[j] = 1
                 slope = rows.entry_slopes[rule, j]
-                size, entered = _enter(
-                    dictionary.gram[j, j], j, pull, slope, thresholds, work, size
-                )
+                size, entered = enter(dictionary.gram[j, j], j, pull, slope, thresholds, work, size)
                 if not entered:
                     return size, False
             if size * len(start) < _CHECK_COST_PER_ENTRY * (turn + 1):
                 break
     return size, False
-
-
-@step
-def _inner_product(row: Array, atom: Array) -> float:
-    total = 0.0
-    for f in range(len(row)):
-        total += row[f] * atom[f]
-    return total
 
 
 @inline
@@ -248,10 +238,16 @@ def _mismatch(
         mismatch += abs(work.overlaps[a])
         terms += abs(work.values[a]) * gram[member, member]
         steepest = max(steepest, work.slopes[a])
-    # The rounding allowance grows with the code. It is capped, or a diverged code would pass.
-    return mismatch / max(size, 1), _TOLERANCE * steepest + _ROUNDING * (
-        peak + min(terms, 1e5 * peak)
-    )
+    return mismatch / max(size, 1), allowance(steepest, peak, terms)
+
+
+@inline
+def allowance(slope: float, peak: float, terms: float) -> float:
+    """On the optimality conditions, where the largest possible correlation is `peak`.
+
+    Its part for rounding grows with the code's `terms`, up to a cap, or a diverged code would pass.
+    """
+    return _TOLERANCE * slope + _ROUNDING * (peak + min(terms, 1e5 * peak))
 
 
 @inline
@@ -275,7 +271,7 @@ def _keeps_signs(factor: float, work: _Work, size: int) -> bool:
 
 
 @inline
-def _enter(
+def enter(
     squared_norm: float,
     j: int,
     pull: float,
@@ -336,7 +332,7 @@ def _leave(place: int, thresholds: Array, work: _Work, size: int) -> int:
 
 
 @step
-def _settle(thresholds: Array, work: _Work, size: int) -> int:
+def settle(thresholds: Array, work: _Work, size: int) -> int:
     """Remove the mismatch in `overlaps` by a Newton step. Codes that reach zero leave."""
     combine(work.direction, work.overlaps, work.inverse, size, 0, size)
     left = 1.0
@@ -363,7 +359,7 @@ def _follow_tangents(
             work.overlaps[a] = work.signs[a] * (work.slopes[a] - slope)
             work.slopes[a] = slope
             change += abs(work.overlaps[a])
-        size = _settle(thresholds, work, size)
+        size = settle(thresholds, work, size)
         if change <= tolerance * size:
             break
     return size

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..._kernels.linalg import float32_error
 from ..._kernels.simd import padded, padded_copy
 from ..._model.standard import Problem
 from ..._types import Array
@@ -13,7 +14,6 @@ from ..interface import Codes, Engine, Request, Task
 from . import active_set, fallback, newton
 from .penalty import entry_rules, flat_table, tabulate
 
-_FLOAT32_ROUNDING = 1.1 * 2.0**-24
 _MIN_SCREEN_FEATURES = 200  # with fewer, the product is too small a share of the time
 # Each atom that enters costs a float64 product of its own, so screening pays only for sparse
 # codes: while the largest possible correlation is within this multiple of the penalty.
@@ -87,8 +87,8 @@ class MapSolver(Engine):
         if self.screen is not None:
             lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
             is_sparse = self.longest * lengths.mean() < _MAX_SCREEN_PULL * self.table.kink
-            # The worst case of a float32 inner product, and of entries too small for float32.
-            margins = _FLOAT32_ROUNDING * (rows.shape[1] + 2) * self.longest * lengths + 1e-25
+            # The constant is for entries too small for float32.
+            margins = float32_error(rows.shape[1]) * self.longest * lengths + 1e-25
             if lengths.max() < 1e15 and is_sparse:
                 return padded_copy(rows.astype(np.float32) @ self.screen.T)[: len(rows)], margins
         return rows @ self._with_transpose.by_feature[: rows.shape[1]], np.zeros(len(rows))

@@ -7,7 +7,6 @@ result does not depend on the other rows, on the threads or on the call.
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import logit
 
 from ..._kernels.simd import padded
 from ..._model.standard import Problem
@@ -30,7 +29,6 @@ from ..interface import (
 from . import kernels
 from .support import HAS_HOLES, Chain, make_chain
 
-_MAX_SIGNAL = 1e10  # the slab's variance over the noise's, past which rounding spoils the updates
 _TOLERANCE = 1e-7  # on a code's optimality, as a share of the largest possible correlation
 _SWEEP_BUDGET = 40_000  # sweeps × atoms for one row
 _SWEEP_RANGE = (300, 1000)
@@ -47,10 +45,9 @@ class SupportSampler(Engine):
         assert isinstance(density, SpikeSlabDensity)
         self.dictionary = gram.prepare(problem.atoms)
         self.squares = self.dictionary.by_feature**2
-        self.logits = logit(np.clip(density.rates(n_atoms), 1e-300, 1 - 1e-16))
-        # A slab too wide to compute with is narrowed, and then no result counts as verified.
-        widest = _MAX_SIGNAL / max(self.squares.sum(axis=0).max(), 1e-100)
-        self.variance, self.is_exact = min(density.width**2, widest), density.width**2 <= widest
+        self.logits = density.logits(n_atoms)
+        self.variance = density.usable_variance(self.squares.sum(axis=0).max())
+        self.is_exact = self.variance == density.width**2
         self.n_sweeps = int(np.clip(_SWEEP_BUDGET / n_atoms, *_SWEEP_RANGE))
 
     @classmethod

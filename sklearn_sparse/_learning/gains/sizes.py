@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._model.gains import FLOOR
 from ..._types import Array
-from ..atoms import row_sizes
+from ..._vectors import row_sizes
 from ..moments import Moments
 from ..plan import Plan
 from ..starting.wild_rows import robust_frame

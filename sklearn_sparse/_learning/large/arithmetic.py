@@ -14,7 +14,7 @@ from ..._model.model import Model
 from ..._model.standard import StandardForm
 from ..._parallel import add_up, map_blocks
 from ..._types import Array
-from ..atoms import normalised, row_dots, row_sizes
+from ..._vectors import normalised, row_dots, row_sizes, shrink_large_rows
 
 _GRADIENT_STEPS = 2
 _OVERSHOOT = 1.5  # of the move; the codes will follow the atoms, so the batch's curvature errs high
@@ -100,7 +100,7 @@ class _Coder:
         (form, engine), (model, size, clip_norm, max_support) = self.prepared, self.coding
         n_atoms, n_features = model.atoms.shape
         rows = form.standard_rows(rows)
-        rows /= np.maximum(row_sizes(rows) * form.unit / clip_norm, 1)[:, None]
+        shrink_large_rows(rows, clip_norm / form.unit)
         if isinstance(engine, ShortlistSupports):
             (codes, residuals, _), doubts = engine.search(rows, max_support)
         else:

@@ -17,12 +17,9 @@ import numpy as np
 from ..._data.rows import Rows
 from ..._engines.interface import Gradient, Request, Task
 from ..._engines.large.spectrum import SharedSpectrum
-from ..._model.model import Model
 from ..._model.standard import StandardForm
 from ..._parallel import add_up, map_blocks
 from ..._types import Array
-from ...priors import Laplace
-from ...priors._density import Density
 from .. import batches, schedule
 from ..atoms import unit_atoms
 from ..plan import Plan
@@ -77,7 +74,8 @@ class LassoStage(Stage):
         if not plan.marginal and (level > 0 or is_stated):
             model, clip_norm = state.model(plan), np.inf
         else:
-            model, clip_norm = _search_model(state, plan), self.clip_norm
+            size = state.scaled_moments.spread * state.clipped_rms_ratio
+            model, clip_norm = state.lasso(plan, state.atoms, _SEARCH_PENALTY, size), self.clip_norm
         coding = Coding(model, data_size(state, plan), clip_norm)
         batch = arithmetic.code(coding, data, index, plan.n_jobs)
         sums, record = batch.sums, self.record or Record.blank(len(state.atoms))
@@ -108,13 +106,6 @@ class LassoStage(Stage):
 
     def suits(self, plan: Plan) -> bool:
         return plan.is_large and not plan.has_spike
-
-
-def _search_model(state: State, plan: Plan) -> Model:
-    scales, size = state.column_scales, state.scaled_moments.spread * state.clipped_rms_ratio
-    density = Density(Laplace(), _SEARCH_PENALTY / size, plan.positive_code)
-    mean, equal = state.moments.means * plan.center, np.ones(len(state.atoms))
-    return Model(state.atoms * scales, density, size * scales, mean, equal)
 
 
 def _redrawn(state: State, plan: Plan, record: Record, batch: Coded) -> tuple[State, Record]:

@@ -14,7 +14,7 @@ from ..._data.rows import Rows
 from ..._types import Array
 from .. import batches, schedule
 from ..plan import Plan
-from ..state import Progress, Slope, Stage, State
+from ..state import Slope, Stage, State
 from ..updates import expectations, noise, surplus
 from . import arithmetic
 from .arithmetic import Coding, Sums
@@ -65,11 +65,12 @@ class SupportStage(Stage):
         if plan.learns_noise:
             state = noise.update(state, plan, sums.squared_errors, sums.n_observed, rate)
         is_lean = self.is_lean
-        if _prunes(plan) and is_due(self.n_steps, _ROWS_PER_VERDICT, state, plan):
+        if plan.prunes_now and is_due(self.n_steps, _ROWS_PER_VERDICT, state, plan):
             kept = np.flatnonzero(~_is_surplus(state, plan, record))
             is_lean = len(kept) == len(state.atoms)
             if not is_lean:
-                state, record, slopes = _only(state, kept), Record(*np.array(record)[:, kept]), []
+                state = state.with_only(kept, state.progress.level)
+                record, slopes = Record(*np.array(record)[:, kept]), []
         n_rows = min(2 * record.n_rows[0], state.moments.n_rows)
         state = expectations.refit_prior(
             state, plan, record.per_row(record.uses), record.per_row(record.energies), n_rows
@@ -83,12 +84,7 @@ class SupportStage(Stage):
         return plan.is_large and plan.has_spike
 
     def finish(self, state: State, plan: Plan) -> State:
-        return replace(state, converged=self.is_lean or not _prunes(plan))
-
-
-def _prunes(plan: Plan) -> bool:
-    """A stream keeps its count, since the later steps of a Pipeline rely on it."""
-    return plan.prune and not plan.streaming
+        return replace(state, converged=self.is_lean or not plan.prunes_now)
 
 
 def _prior_slopes(state: State, plan: Plan, sums: Sums) -> list[Slope]:
@@ -118,15 +114,3 @@ def _is_surplus(state: State, plan: Plan, record: Record) -> Array:
     is_surplus = np.minimum(record.per_row(record.worths), merged) < surplus.price(state)
     is_surplus[np.argmax(ranks)] = False
     return is_surplus & ~is_fixed
-
-
-def _only(state: State, kept: Array) -> State:
-    return replace(
-        state,
-        atoms=state.atoms[kept],
-        origins=state.origins[kept],
-        widths=state.widths[kept],
-        first_widths=state.first_widths[kept],
-        activity=None if state.activity is None else state.activity[kept],
-        progress=Progress(state.progress.level),
-    )

@@ -17,7 +17,7 @@ from ..._types import Array
 from .. import batches, schedule
 from ..plan import Plan
 from ..schedule import atom_slope
-from ..state import Progress, Purpose, Slope, Stage, State
+from ..state import Purpose, Slope, Stage, State
 from ..updates import descent, expectations, noise, redraw, surplus
 from ..updates.expectations import Expectations
 from ..updates.surplus import Tally
@@ -63,7 +63,7 @@ class EmStage(Stage):
             stage = replace(stage, tally=None, is_lean=not len(wasted))
             if len(wasted) and level == 0:
                 state, memory = _restarted(state, plan, memory, wasted, batch.spares)
-            elif len(wasted) and _prunes(plan):
+            elif len(wasted) and plan.prunes_now:
                 state, memory, slopes = *_without(state, plan, memory, wasted), []
         # New atoms need the highest rate, so the schedule waits for a few rounds of them.
         search_rows = _SEARCH_ROUNDS * surplus.rows_for_verdict(len(state.atoms)) * plan.fit_dict
@@ -78,12 +78,7 @@ class EmStage(Stage):
         return plan.has_spike
 
     def finish(self, state: State, plan: Plan) -> State:
-        return replace(state, converged=self.is_lean or not _prunes(plan))
-
-
-def _prunes(plan: Plan) -> bool:
-    """A stream keeps its count, since the later steps of a Pipeline rely on it."""
-    return plan.prune and not plan.streaming
+        return replace(state, converged=self.is_lean or not plan.prunes_now)
 
 
 def _restarted(
@@ -101,16 +96,7 @@ def _without(
     state: State, plan: Plan, memory: Expectations, wasted: Array
 ) -> tuple[State, Expectations]:
     kept = np.delete(np.arange(len(state.atoms)), wasted)
-    widths = state.widths[kept]
-    state = replace(
-        state,
-        atoms=state.atoms[kept],
-        origins=state.origins[kept],
-        widths=widths,
-        first_widths=state.first_widths[kept],
-        activity=None if state.activity is None else state.activity[kept],
-        progress=Progress(min(state.progress.level, 1)),
-    )
+    state = state.with_only(kept, min(state.progress.level, 1))
     memory = memory._replace(
         code_products=memory.code_products[np.ix_(kept, kept)],
         gradient=memory.gradient[kept],

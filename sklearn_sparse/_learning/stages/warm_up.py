@@ -10,12 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._data.rows import Rows
-from ..._model.model import Model
 from ..._model.standard import StandardForm
 from ..._types import Array
-from ...priors import Laplace
-from ...priors._density import Density
-from ..atoms import along_sphere, normalised
+from ..._vectors import along_sphere, normalised
 from ..plan import Plan
 from ..state import Slope, State
 from ..updates import descent, map_statistics, widths
@@ -56,10 +53,7 @@ class WarmUp(MapStage):
 
     def _lasso(self, state: State, plan: Plan, atoms: Array) -> StandardForm:
         ratio = state.clipped_rms_ratio * (self.whitening.power_ratio**0.5 if self.whitening else 1)
-        spread, scales = ratio * state.scaled_moments.spread, state.column_scales
-        density = Density(Laplace(), _PENALTY / spread, plan.positive_code)
-        mean, equal = state.moments.means * plan.center, np.ones(len(atoms))
-        return StandardForm(Model(atoms * scales, density, spread * scales, mean, equal))
+        return StandardForm(state.lasso(plan, atoms, _PENALTY, ratio * state.scaled_moments.spread))
 
     def _tunes(self, plan: Plan) -> bool:
         """A stream may end at any step, so its beta and sigma cannot wait for the warm-up."""

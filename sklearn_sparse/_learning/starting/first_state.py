@@ -6,8 +6,9 @@ import numpy as np
 
 from ..._model.gains import FLOOR
 from ..._types import Array
+from ..._vectors import normalised, row_sizes, shrink_large_rows
 from .. import fixed_atoms
-from ..atoms import normalised, row_sizes, unit_atoms
+from ..atoms import unit_atoms
 from ..gains.prior import first_prior
 from ..gains.sizes import as_batch, log_gains
 from ..large import choose as large
@@ -63,7 +64,7 @@ def first_state(plan: Plan, moments: Moments, sample: Array, seed: int) -> State
     state = fixed_atoms.restored(state, plan)
     if plan.is_large:
         return state.enter(large.first_stage(plan, clip_norm, any_drawn))
-    sample /= np.maximum(sizes / clip_norm, 1)[:, None]
+    shrink_large_rows(sample, clip_norm)
     # A lasso whose penalty is given, or starts as the warm-up's, is its own warm-up. Given atoms
     # have had one.
     is_lasso = density.is_laplace and not (

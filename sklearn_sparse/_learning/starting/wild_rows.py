@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._types import Array
-from ..atoms import row_sizes
+from ..._vectors import row_sizes
 from ..moments import Moments
 
 _MIN_ROWS = 7  # ordinary ones

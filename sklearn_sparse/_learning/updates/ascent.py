@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._types import Array
-from ..atoms import normalised, row_dots
+from ..._vectors import normalised, row_dots
 from ..plan import Plan
 from ..schedule import DECAY
 from ..state import State

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ..._types import Array
-from ..atoms import row_dots
+from ..._vectors import row_dots
 from ..plan import Plan
 from ..state import State
 

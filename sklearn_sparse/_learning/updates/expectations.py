@@ -101,10 +101,10 @@ def slopes(state: State, plan: Plan, form: StandardForm, batch: Statistics) -> l
     """In each atom's log odds and log slab, and in the log noise."""
     density = form.problem.density
     assert isinstance(density, SpikeSlabDensity)
-    rates = np.clip(density.rates(len(state.atoms)), 1e-300, 1 - 1e-16)
+    rates, logits = density.rates(len(state.atoms)), density.logits(len(state.atoms))
     stretch = batch.code_products.diagonal() / density.width**2 - batch.activations
     found = [
-        Slope(logit(rates), batch.activations / batch.n_rows - rates),
+        Slope(logits, batch.activations / batch.n_rows - rates),
         Slope(np.log(form.code_units * density.width), stretch / batch.n_rows),
     ]
     if plan.learns_noise:

@@ -32,7 +32,7 @@ def loss(form: StandardForm, rows: Array) -> float:
         standard = engine.likelihood(form.standard_rows(rows[block])).log_density
         return float(np.sum(standard + form.log_jacobian(rows[block])))
 
-    return -sum(map_blocks(of_block, len(rows), block_size(rows.shape[1]))) / len(rows)
+    return -sum(map_blocks(of_block, len(rows), engine.block_rows)) / len(rows)
 
 
 def gradient(

@@ -15,7 +15,7 @@ from ..._kernels.compile import kernel
 from ..._model.standard import StandardForm
 from ..._parallel import map_blocks
 from ..._types import Array
-from ..atoms import row_sizes
+from ..._vectors import shrink_large_rows
 from ..batches import BLOCK
 from ..sparse_batch import SparseBatch
 from ..stages.whitening import Whitening
@@ -67,8 +67,7 @@ def of_rows(
 
     def of_block(block: slice) -> tuple[Array, Array]:
         own = form.standard_rows(rows[block])
-        if clip_norm < np.inf:
-            own /= np.maximum(row_sizes(own) * form.unit / clip_norm, 1)[:, None]
+        shrink_large_rows(own, clip_norm / form.unit)
         own = whitening.apply(own) if whitening else own
         codes = engine.codes(own).values
         _subtract(atoms, codes, own)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._model.model import geometric_mean
 from ..._types import Array
-from ..atoms import normalised
+from ..._vectors import normalised
 from ..moments import Moments
 from ..plan import NOISE_FLOOR, NOISE_SHARE, Plan
 from ..state import Slope, State

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from .._parallel import map_blocks, thread_count, worker_threads
+from ._parallel import map_blocks, thread_count, worker_threads
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

@@ -1,0 +1,36 @@
+"""Arithmetic on many vectors at once. Each is a row: an atom, a sample or a gradient."""
+
+import numpy as np
+
+from ._types import Array
+
+
+def normalised(vectors: Array) -> tuple[Array, Array]:
+    """Unit vectors, and their norms before. A vector of zeros stays so."""
+    norms = np.linalg.norm(vectors, axis=1)
+    return vectors / np.where(norms > 0, norms, 1)[:, None], norms
+
+
+def row_dots(left: Array, right: Array) -> Array:
+    """The inner products of matching rows, as a column."""
+    return np.einsum("ij,ij->i", left, right)[:, None]
+
+
+def row_sizes(rows: Array) -> Array:
+    """The RMS of each row's observed entries."""
+    sizes = np.sqrt(np.einsum("ij,ij->i", rows, rows) / rows.shape[1])
+    if (holed := np.isnan(sizes)).any():
+        counts = np.maximum(np.sum(~np.isnan(rows), axis=1)[holed], 1)
+        sizes[holed] = np.sqrt(np.nansum(rows[holed] ** 2, axis=1) / counts)
+    return sizes
+
+
+def shrink_large_rows(rows: Array, most: float) -> None:
+    """Scale down, in place, the rows whose RMS is above `most`."""
+    if most < np.inf:
+        rows /= np.maximum(row_sizes(rows) / most, 1)[:, None]
+
+
+def along_sphere(gradient: Array, atoms: Array) -> Array:
+    """The part of a gradient that turns unit atoms and does not stretch them."""
+    return gradient - atoms * row_dots(gradient, atoms)
