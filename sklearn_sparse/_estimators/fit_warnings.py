@@ -14,6 +14,7 @@ from .._learning.usage import Usage
 from .._types import Array
 
 _MIN_ROWS = 30  # fewer say too little about a column's spread
+_DEAD_COLUMNS = 0.01  # the share that may be next to zero, as some of a neural network's are
 _MANY_ATOMS = 8
 _UNUSED_ENERGY = 1e-4  # the mean square of an atom's contribution, in units of the noise
 
@@ -77,7 +78,7 @@ def mixed_units(estimator: Any, state: State, plan: Plan) -> Warning | None:
         return None
     # sigma="scale" follows the largest columns, so it suffers from smaller differences.
     ratio, rms = 8 if plan.noise_rule == "scale" else 50, np.sqrt(np.mean(varying**2))
-    if np.mean(varying < rms / ratio) < 0.4 and varying.min() > 1e-5 * rms:
+    if np.mean(varying < rms / ratio) < 0.4 and np.mean(varying < 1e-5 * rms) <= _DEAD_COLUMNS:
         return None
     remedy = "learn_per_feature" if plan.learns_noise else "scale_per_feature"
     return UserWarning(

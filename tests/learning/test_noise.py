@@ -71,11 +71,9 @@ def test_a_model_with_noise_per_feature_is_rebuilt_from_its_attributes():
 
 
 def test_a_stream_with_holes_learns_each_features_noise():
-    """So short a stream has not converged from every start, so the middle one of three counts."""
-    rows = with_holes(np.tile(X * UNITS, (14, 1)), 0.1)
-    models = (learner("learn_per_feature").set_params(random_state=seed) for seed in range(3))
-    errors = [np.abs(model.partial_fit(rows).sigma_ / UNITS / SIGMA - 1).max() for model in models]
-    assert np.median(errors) < 0.25
+    """The stream is long enough to leave the warm-up. Five seeds err by 7% to 13%."""
+    model = learner("learn_per_feature").partial_fit(with_holes(np.tile(X * UNITS, (28, 1)), 0.1))
+    np.testing.assert_allclose(model.sigma_ / UNITS, SIGMA, rtol=0.2)
 
 
 @pytest.mark.parametrize(
@@ -86,6 +84,15 @@ def test_a_stream_with_holes_learns_each_features_noise():
 def test_mixed_units_under_one_sigma_are_pointed_out(rows):
     with pytest.warns(UserWarning, match="very different units.*'scale_per_feature'"):
         learner("scale").fit(rows)
+
+
+def test_a_few_dead_columns_among_hundreds_are_not_taken_for_other_units():
+    rows = planted(200, 300, 4, 0.1)[0]
+    rows[:, :3] *= [1e-8, 1e-30, 1e-30]
+    learner("scale", fit_method="map").fit(rows)  # a warning would be an error
+    rows[:, 3] *= 1e-8
+    with pytest.warns(UserWarning, match="very different units"):
+        learner("scale", fit_method="map").fit(rows)
 
 
 def test_a_sigma_at_its_floor_says_so():
