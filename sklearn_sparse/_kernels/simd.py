@@ -6,10 +6,12 @@ portable LLVM, and only the register's width depends on the processor. A plain n
 that number in every lane.
 """
 
+import ctypes
 import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,21 +28,27 @@ REGISTER_BYTES = 64 if "+avx512f" in _FEATURES.split(",") else 32
 _INDEX = ir.IntType(32)
 
 
-def padded(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
-    """Aligned zeros, rounded up to pairs of registers across and to fours down."""
+@lru_cache(maxsize=1024)  # a step of a small fit asks for dozens of arrays
+def _layout(shape: tuple[int, ...], dtype: DTypeLike) -> tuple[tuple[int, ...], int]:
+    """The padded shape, and its bytes."""
     size = np.dtype(dtype).itemsize
     pair = 2 * REGISTER_BYTES // size
     shape = (*(-(-rows // 4) * 4 for rows in shape[:-1]), -(-shape[-1] // pair) * pair)
-    length = math.prod(shape)
-    memory = np.zeros(length + pair, dtype)
-    start = -memory.__array_interface__["data"][0] % REGISTER_BYTES // size
-    return memory[start : start + length].reshape(shape)
+    return shape, math.prod(shape) * size
+
+
+def padded(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Aligned zeros, rounded up to pairs of registers across and to fours down."""
+    shape, n_bytes = _layout(shape, dtype)
+    memory = np.zeros(n_bytes + REGISTER_BYTES, np.uint8)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % REGISTER_BYTES
+    return np.ndarray(shape, dtype, memory, start)
 
 
 def padded_copy(values: NDArray[Any], dtype: DTypeLike = np.float64) -> NDArray[Any]:
     """`values` in the corner of a `padded` array."""
     result = padded(*values.shape, dtype=dtype)
-    result[tuple(slice(length) for length in values.shape)] = values
+    result[tuple(map(slice, values.shape))] = values
     return result
 
 

@@ -15,8 +15,9 @@ pytestmark = pytest.mark.filterwarnings(
 DENSITIES = [name for name in PRIORS if name != "spike_and_slab"]
 
 
-@pytest.fixture(params=range(54))
+@pytest.fixture(params=range(54), scope="module")
 def case(request):
+    """A fitted model, which the tests share and leave as it is, and its rows."""
     rng = np.random.default_rng(request.param)
 
     def pick(*choices):
@@ -52,20 +53,19 @@ def case(request):
         )
     if request.param >= 45:
         model.set_params(prior="spike_and_slab", fit_method="marginal", prune=model.fit_dict)
-    return model, X
+    return model.fit(X), X
 
 
 def test_fit_transform_is_fit_then_transform(case):
     model, X = case
     codes = clone(model).fit_transform(X)
-    np.testing.assert_array_equal(codes, model.fit(X).transform(X))
+    np.testing.assert_array_equal(codes, model.transform(X))
     assert np.isfinite(model.inverse_transform(codes)).all()
     assert np.isfinite(model.sample(3, random_state=0)[0]).all()
 
 
 def test_rows_are_independent_of_each_other(case):
     model, X = case
-    model.fit(X)
     for method in (model.transform, model.score_samples, model.impute):
         together = method(X[:12])
         assert np.isfinite(together).all()
@@ -77,7 +77,6 @@ def test_rows_are_independent_of_each_other(case):
 def test_results_follow_a_change_of_units(case, factor):
     model, X = case
     scaled = clone(model).fit(factor * X)
-    model.fit(X)
     np.testing.assert_allclose(scaled.components_, model.components_, atol=1e-3)
     np.testing.assert_allclose(scaled.transform(factor * X) / factor, model.transform(X), atol=1e-2)
     jacobian = np.log(factor) * np.isfinite(X).sum(axis=1)
