@@ -5,7 +5,7 @@ from scipy.special import logsumexp
 from sklearn.cluster import KMeans
 from sklearn.mixture import GaussianMixture
 
-_TOL, _RIDGE = 0.01, 1e-6  # the ridge is scikit-learn's default
+_TOL, _RIDGE = 1e-3, 1e-6  # scikit-learn's defaults
 
 
 def fit_mixture(X, size, seed):
