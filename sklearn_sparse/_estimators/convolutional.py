@@ -391,6 +391,8 @@ class ConvolutionalLearner(
     def _record_columns(self, X: Any, signals: Signals) -> None:
         for name in ("n_features_in_", "feature_names_in_", "n_samples_in_"):
             self.__dict__.pop(name, None)
+        if self.atom_length is None and self.dict_init is None:
+            signals.items.warn_if_one_recording("atom_length")
         if signals.items.is_table:
             validate_data(self, X, skip_check_array=True)
         if len(lengths := set(map(len, signals.arrays))) == 1:

@@ -49,6 +49,8 @@ class PatchEstimator(CallbackSupportMixin, TransformerMixin, LearnerWrapper):
         given = read_shape("patch_shape", self.patch_shape, MAX_AXES)
         items = read_items(self, X)
         stacks = items.stacks(len(given) if given else items.guess_n_axes())
+        if given is None:
+            items.warn_if_one_recording("patch_shape")
         if items.is_table:
             validate_data(self, X, skip_check_array=True)
         else:

@@ -29,6 +29,15 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning", "error:X was read as")
+def test_a_recording_in_a_column_is_pointed_out():
+    column = X[0, :300, None]
+    with pytest.warns(UserWarning, match=r"300 signals of 1 sample.*\[None\].*atom_length"):
+        ConvolutionalLearner(1, max_iter=1).fit(column)
+    ConvolutionalLearner(1, max_iter=1).fit(column[None])
+    ConvolutionalLearner(1, atom_length=1, max_iter=1).fit(column)
+
+
 def test_a_pipeline_classifies_by_when_a_waveform_occurs():
     y, signals = np.arange(80) % 2, np.random.default_rng(0).normal(0, 0.1, (80, 120))
     for signal, label in zip(signals, y, strict=True):

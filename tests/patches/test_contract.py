@@ -33,6 +33,16 @@ def test_scikit_learn_checks(estimator, check):
 
 
 @both
+@pytest.mark.filterwarnings("error:X was read as")
+def test_a_recording_with_a_column_for_each_channel_is_pointed_out(cls):
+    recording = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)))
+    with pytest.warns(UserWarning, match=r"300 signals of 3 sample.*\[None\].*patch_shape"):
+        small(cls).fit(recording)
+    small(cls).fit(np.asarray(recording)[None])
+    small(cls, patch_shape=(2,)).fit(recording)
+
+
+@both
 def test_every_container_of_the_same_pictures_gives_the_same_result(cls):
     expected = small(cls).fit_transform(PICTURES).reshape(4, -1)
     rows = PICTURES.reshape(4, -1)
