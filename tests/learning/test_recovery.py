@@ -55,7 +55,7 @@ def test_the_gibbs_engine_recovers_atoms_beta_and_sigma(monkeypatch):
     monkeypatch.delattr(ExpectationPropagation, "gradient")
     X, atoms = planted(5000, 12, 8, 0.3)
     for seed in range(3):
-        model = SparseCodingLearner(8, sigma="learn", tol=1, random_state=seed).fit(X)
+        model = SparseCodingLearner(8, sigma="learn", random_state=seed).fit(X)
         assert matched_cosines(model.components_, atoms).mean() > 0.98
         assert (model.beta_, model.sigma_) == pytest.approx((1, 0.3), rel=0.05)
 
@@ -108,8 +108,9 @@ def test_the_tail_and_the_scale_of_a_prior_are_learned():
 def test_a_search_over_the_number_of_atoms_does_not_pick_the_largest():
     model = SparseCodingLearner(sigma="learn", random_state=0)
     search = GridSearchCV(model, {"n_components": [4, 8, 16, 24]}, cv=ONE_SPLIT, refit=False)
-    search.fit(planted(5000, 12, 8, 0.3)[0])
-    too_few, true, twice, largest = search.cv_results_["mean_test_score"]
+    tables = (planted(5000, 12, 8, 0.3, seed=seed)[0] for seed in range(3))
+    scores = [search.fit(X).cv_results_["mean_test_score"] for X in tables]
+    too_few, true, twice, largest = np.mean(scores, axis=0)
     assert true > max(too_few, largest)
     # Surplus atoms switch off, so a larger model can tie with the true one, but gains nothing.
     assert twice < true + TIE
