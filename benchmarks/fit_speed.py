@@ -111,42 +111,29 @@ def overheads(train, test):
 
 
 def map_fit(train, test):
+    """Ours stops at the first count of steps that reaches SPAMS's objective, or by itself."""
     header(
-        "fit_method='map', to the objective of 150 SPAMS steps",
-        "Threads",
-        "SPAMS (s)",
-        "Its objective",
-        "Our steps",
-        "Ours (s)",
-        "Our objective",
-        "× SPAMS",
+        "fit_method='map', beside SPAMS's held-out objective",
+        *("Threads", "SPAMS's steps", "Seconds", "Objective"),
+        *("Our steps", "Seconds", "Objective", "× SPAMS"),
     )
-    for threads in (1, 2):
-        theirs = partial(peers.spams_atoms, train, 256, 0.15, threads=threads)
-        goal = objective(test, theirs(), 0.15)
-        model = SparseCodingLearner(
-            256,
-            beta=0.15,
-            sigma=1,
-            center=False,
-            fit_method="map",
-            batch_size=512,
-            n_jobs=threads,
-            random_state=0,
-        )
-        for steps in range(50, 301, 10):
+    settings = {"beta": 0.15, "sigma": 1, "center": False, "fit_method": "map", "batch_size": 512}
+    for threads, their_steps, limits in (
+        (1, 50, range(10, 301, 5)),
+        (1, 150, range(50, 301, 5)),
+        (2, 150, range(50, 301, 5)),
+        (1, 150, [learner().max_iter]),
+    ):
+        theirs = partial(peers.spams_atoms, train, 256, 0.15, their_steps, threads)
+        goal, model = objective(test, theirs(), 0.15), learner(n_jobs=threads, **settings)
+        for steps in limits:
             reached = objective(test, model.set_params(max_iter=steps).fit(train).components_, 0.15)
             if reached <= goal:
                 break
         (ours, spams), _ = race(partial(model.fit, train), theirs, repeats=REPEATS)
         row(
-            threads,
-            f"{spams:.2f}",
-            f"{goal:.5f}",
-            steps,
-            f"{ours:.2f}",
-            f"{reached:.5f}",
-            f"{spams / ours:.1f}",
+            *(threads, their_steps, f"{spams:.2f}", f"{goal:.5f}"),
+            *(model.n_iter_, f"{ours:.2f}", f"{reached:.5f}", f"{spams / ours:.1f}"),
         )
 
 
@@ -157,7 +144,7 @@ def load_kernels(X):
 
 def main():
     warnings.filterwarnings("ignore", "fit stopped at max_iter|Sending large graph")
-    X = unit_patches(104_000)
+    X = unit_patches(104_000, seed=100)  # no constant of the library was chosen on it
     train, test = X[:20_000], X[100_000:102_000]
     load_kernels(train)
     with threadpool_limits(2, user_api="openmp"):  # SPAMS sets its own count through numThreads

@@ -66,7 +66,7 @@ def theirs(X, truth):
 
 
 def main():
-    X, truth = many_atoms()
+    X, truth = many_atoms(seed=100)  # no constant of the library was chosen on it
     header("Planted atoms", "Method", "Found", "s to 95%", "s to its best", "s in all", "Notes")
     ours(X, truth)
     theirs(X, truth)

@@ -10,6 +10,7 @@ from . import peers
 from .datasets import matched_cosine, planted
 from .report import header, row, spread
 
+SEEDS = range(100, 103)  # no constant of the library was chosen on these
 PENALTIES = (0.1, 0.3, 1.0, 2.0)
 CASES = ((0.125, 0.6), (0.4, 0.3), (1.0, 0.1))  # the share of active codes, and the noise
 
@@ -25,7 +26,7 @@ def main():
         "SPAMS",
     )
     for density, sigma in CASES:
-        runs = [ours(density, sigma, seed) + theirs(density, sigma, seed) for seed in range(3)]
+        runs = [ours(density, sigma, seed) + theirs(density, sigma, seed) for seed in SEEDS]
         row(density, sigma, *(best(np.array(column)) for column in zip(*runs, strict=True)))
 
 

@@ -14,7 +14,7 @@ from .datasets import matched_cosine
 from .report import cpu_timed, header, row, spread
 
 N_PARTS, N_KNOWN = 6, 2
-SEEDS = range(3)
+SEEDS = range(100, 103)  # no constant of the library was chosen on these
 
 
 def learner(seed, **params):

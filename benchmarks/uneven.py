@@ -21,7 +21,7 @@ from .datasets import (
 )
 from .report import cpu_timed, header, row, spread
 
-SEEDS = range(3)
+SEEDS = range(100, 103)  # no constant of the library was chosen on these
 PENALTIES = (0.1, 0.3, 1.0)
 STRENGTHS = {"one 20 × the rest": [20, 1, 1, 1, 1, 1], "graded over 5 ×": np.geomspace(1, 5, 6)}
 SPIKE = {"prior": "spike_and_slab", "sigma": "learn"}
@@ -31,10 +31,10 @@ def fit(X, n_atoms, seed, **params):
     return SparseCodingLearner(n_atoms, random_state=seed, **params).fit(X)
 
 
-def best_spams(X, atoms, seed, measure):
+def best_spams(X, atoms, n_atoms, seed):
     """The truth picks SPAMS's best penalty."""
-    learn = partial(peers.spams_atoms, X, len(atoms), steps=300, seed=seed)
-    return max(measure(learn(penalty), atoms) for penalty in PENALTIES)
+    learn = partial(peers.spams_atoms, X, n_atoms, steps=300, seed=seed)
+    return max(count_found(learn(penalty), atoms) for penalty in PENALTIES)
 
 
 def whitened_spams(X, atoms, seed):
@@ -74,10 +74,12 @@ def uneven_use():
     for name, n_atoms, params in (
         ("default", 128, {}),
         ('`fit_method="map"`', 128, {"fit_method": "map"}),
+        ("spike and slab, σ learned", 128, SPIKE),
         ("spike and slab, σ learned, pruned from 192", 192, {**SPIKE, "prune": True}),
     ):
         runs = [
-            cpu_timed(fit, X[:20_000], n_atoms, seed, **params) for seed, (X, _) in enumerate(sets)
+            cpu_timed(fit, X[:20_000], n_atoms, seed, **params)
+            for seed, (X, _) in zip(SEEDS, sets, strict=True)
         ]
         seconds, models = zip(*runs, strict=True)
         default_time, test = default_time or sum(seconds), sets[0][0][20_000:]
@@ -96,13 +98,15 @@ def uneven_use():
             else audit_gap(models[0], test[:20]),
             f"{sum(seconds) / default_time:.2f}",
         )
-    found = [best_spams(X[:20_000], atoms, s, count_found) for s, (X, atoms) in enumerate(sets)]
-    row("SPAMS", ", ".join(map(str, found)), *[""] * 5)
+    for n_atoms in 128, 192:
+        pairs = zip(SEEDS, sets, strict=True)
+        found = [best_spams(X[:20_000], atoms, n_atoms, seed) for seed, (X, atoms) in pairs]
+        row("SPAMS", ", ".join(map(str, found)), n_atoms, *[""] * 4)
 
 
 def twins():
     header("256 atoms on 8 × 8 patches", "Widths", "Atoms with a twin", "score", "score − AIS")
-    train, test = np.split(unit_patches(22_000), [20_000])
+    train, test = np.split(unit_patches(22_000, seed=SEEDS[0]), [20_000])
     for widths in ("auto", "equal"):
         models = [fit(train, 256, seed, widths=widths) for seed in SEEDS]
         counts = ", ".join(str(count_twins(model.components_)) for model in models)
