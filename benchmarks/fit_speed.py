@@ -14,7 +14,7 @@ from sklearn_sparse import SparseCodingLearner, ais_log_likelihood
 from . import peers
 from ._large_data import glosses
 from .datasets import fashion_mnist, planted, unit_patches
-from .report import cpu_timed, header, race, row, timed
+from .report import header, race, row, timed
 from .speed import objective
 
 REPEATS = 3
@@ -76,12 +76,10 @@ def tiny_steps():
 
 
 def sparse_text():
-    header(
-        "30 steps of 50 atoms on TF-IDF, 2,000 × 5,000", "Input", "CPU seconds", "Held-out score"
-    )
+    header("30 steps of 50 atoms on TF-IDF, 2,000 × 5,000", "Input", "Seconds", "Held-out score")
     X = TfidfVectorizer(max_features=5000).fit_transform(glosses()[:5000])
-    for name, rows in (("CSR", X[:2000]), ("dense", X[:2000].toarray())):
-        seconds, model = cpu_timed(learner(50, max_iter=30).fit, rows)
+    fits = (partial(learner(50, max_iter=30).fit, rows) for rows in (X[:2000], X[:2000].toarray()))
+    for name, seconds, model in zip(("CSR", "dense"), *race(*fits, repeats=REPEATS), strict=True):
         row(name, f"{seconds:.1f}", f"{model.score(X[-100:]):.1f}")
 
 
