@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from itertools import islice
 from typing import Any
 
@@ -36,6 +35,7 @@ from .._types import Array, Seed
 from .base import Estimator
 from .callbacks import CallbackSupportMixin, callback_metadata, fit_task
 from .signals import LAYOUT, Signals, event_table, read_rows, read_signals, sparse_rows
+from .warning import warn
 
 _DEFAULT_LENGTH = 32
 
@@ -200,10 +200,9 @@ class ConvolutionalLearner(
             rng = np.random.default_rng(draw_seed(self.random_state))
             sample = draw_sample(signals.arrays, length, self.fit_baseline, rng)
             if sample.n_outlying:
-                warnings.warn(
+                warn(
                     f"fit left out {sample.n_outlying} value(s) over ten times as large as the "
-                    "rest. Set them to NaN, or the other methods will find false events there.",
-                    stacklevel=2,
+                    "rest. Set them to NaN, or the other methods will find false events there."
                 )
             steps = Learning(sample.strips, self._plan(length, given, sample.unit), rng).steps()
             with (
@@ -451,17 +450,16 @@ class ConvolutionalLearner(
         n_unused = np.count_nonzero(state.counts == 0)
         if not self.converged_:
             message = f"fit stopped at max_iter={self.max_iter} before it converged. Raise it."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
         elif n_unused == self.n_components:
             message = (
                 "No waveform stands out from the noise. Try another atom_length, or set sigma."
             )
-            warnings.warn(message, stacklevel=3)
+            warn(message)
         elif n_unused and self.fit_dict:
-            warnings.warn(
+            warn(
                 f"{n_unused} of {self.n_components} atoms are unused, and are zero. "
-                f"n_components={self.n_components - n_unused} is enough for these signals.",
-                stacklevel=3,
+                f"n_components={self.n_components - n_unused} is enough for these signals."
             )
 
     def _model(self) -> Model:
@@ -496,12 +494,11 @@ class ConvolutionalLearner(
     def _checked(self, found: list[Activations], doubtful: set[int]) -> list[Activations]:
         """Warn of the doubtful signals, and give the amplitudes as multiples of `components_`."""
         if doubtful:
-            warnings.warn(
+            warn(
                 f"The codes of {len(doubtful)} of {len(found)} signals could not be verified as "
                 f"optimal at beta={self.beta_:.4g} and sigma={self.sigma_:.4g}. A larger sigma "
                 "makes the problem easier.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
         norms = np.linalg.norm(self.components_.reshape(len(self.components_), -1), axis=1)
         return [each._replace(amplitude=each.amplitude / norms[each.atom]) for each in found]

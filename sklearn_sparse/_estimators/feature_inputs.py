@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from numbers import Real
 from typing import Any
 
@@ -25,6 +24,7 @@ from .._features.settings import USUAL_ATOMS, USUAL_SIGMA, Settings
 from .._types import Array
 from . import parameters
 from .learner import SparseCodingLearner
+from .warning import warn
 
 _SERVED = (
     *("n_components", "beta", "sigma", "positive_code", "split_sign", "sparse_output"),
@@ -113,10 +113,9 @@ def read_targets(y: Any, target_type: str, n_rows: int) -> tuple[Array, str]:
 def _warn_of_quantities(y: Array) -> None:
     counts = np.unique(y, return_counts=True)[1]
     if len(counts) > _MANY_CLASSES and np.sum(counts == 1) > len(counts) / 10:
-        warnings.warn(
+        warn(
             f"y holds whole numbers, so they are taken as {len(counts)} classes, but many occur "
-            "only once. For a regression, set target_type='continuous'.",
-            stacklevel=4,
+            "only once. For a regression, set target_type='continuous'."
         )
 
 

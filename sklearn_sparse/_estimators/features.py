@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -32,6 +31,7 @@ from . import feature_inputs, jobs, parameters
 from .callbacks import CallbackSupportMixin, FitTask, fit_task
 from .frames import as_output
 from .learner import SparseCodingLearner
+from .warning import warn
 from .wrapper import LearnerWrapper
 
 _LEAST_WEIGHT = 1e-12  # training is in single precision
@@ -187,10 +187,9 @@ class SparseCodingFeatures(
                         publish(search(labelled, settings, bar.update))
                     task.end()
         if not self.components_.any() and standardiser.factors.any():
-            warnings.warn(
+            warn(
                 f"Every feature of a sample of the rows is zero at beta={self.learner_.beta_:.4g} "
-                f"and sigma={settings.sigma:.4g}. Set a lower beta or sigma.",
-                stacklevel=2,
+                f"and sigma={settings.sigma:.4g}. Set a lower beta or sigma."
             )
         return self
 

@@ -1,6 +1,5 @@
 """The warnings that a call of `fit` or `partial_fit` may end with. Each names its remedy."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,6 +11,7 @@ from .._learning.state import State
 from .._learning.updates import noise
 from .._learning.usage import Usage
 from .._types import Array
+from .warning import warn
 
 _MIN_ROWS = 30  # fewer say too little about a column's spread
 _DEAD_COLUMNS = 0.01  # the share that may be next to zero, as some of a neural network's are
@@ -110,4 +110,4 @@ def noise_at_floor(estimator: Any, state: State, plan: Plan) -> Warning | None:
 
 def give(found: Iterable[Warning | None]) -> None:
     for warning in filter(None, found):
-        warnings.warn(warning, stacklevel=3)
+        warn(warning)

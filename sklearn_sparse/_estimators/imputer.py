@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import warnings
 from typing import Any
 
 import numpy as np
@@ -27,6 +26,7 @@ from . import filling, fit_warnings
 from .callbacks import CallbackSupportMixin, fit_task
 from .frames import as_output
 from .learner import SparseCodingLearner
+from .warning import warn
 from .wrapper import LearnerWrapper
 
 _FEW_ENTRIES = 10  # in a column. With fewer, its intervals are too narrow.
@@ -165,9 +165,7 @@ class SparseCodingImputer(
         check_is_fitted(self)
         table, model, columns = self._read(X, reset=False), self.learner_._model(), self._columns()
         if dropped := fit_warnings.column_names(self, ~columns.is_kept):
-            warnings.warn(
-                f"Skipping features without any observed values in fit: {dropped}.", stacklevel=3
-            )
+            warn(f"Skipping features without any observed values in fit: {dropped}.")
         job = filling.FillMeans(model, table.dtype, columns)
         if self.sample_posterior:
             job = filling.FillDraws(model, table.dtype, columns, draw_seed(self.random_state))

@@ -1,7 +1,6 @@
 """From whatever the user passes to stacks of signals, pictures or volumes."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -11,10 +10,12 @@ import numpy as np
 from .._data.containers import read_numbers
 from .._patches.grid import Shape
 from .._types import Array
+from .warning import warn
 
 MAX_AXES = 3
 _MAX_GUESSED_CHANNELS = 4
-_MOST_COLUMNS, _ROWS_PER_COLUMN = 16, 50  # of a table that is likely to be samples × channels
+# A table may be samples × channels if it has this many rows, and `_TALL` × its columns squared.
+_SHORTEST_RECORDING, _TALL = 200, 10
 ONE_ITEM = "Axis 0 counts the items, so pass one picture as picture[None]."
 
 
@@ -46,18 +47,19 @@ class Items:
         is_short = all(shape[-1] <= _MAX_GUESSED_CHANNELS for shape in self.shapes)
         return min(n_axes - (n_axes > 1 and is_short), MAX_AXES)
 
-    def warn_if_one_recording(self, setting: str) -> None:
+    def warn_if_one_recording(self, setting: str, guesses_axes: bool = False) -> None:
         """Call it from `fit` if `setting`, which would show what the user means, is not given."""
         if not self.is_table or self.input_shape:
             return
         n_rows, n_columns = self.arrays[0].shape
-        if n_columns <= _MOST_COLUMNS and n_rows >= _ROWS_PER_COLUMN * max(n_columns, 4):
-            warnings.warn(
-                f"X was read as {n_rows} signals of {n_columns} sample(s) each. If it is one "
-                "recording with a column for each channel, pass np.asarray(X)[None]. To keep "
-                f"this reading, set {setting}.",
-                stacklevel=4,
-            )
+        if n_rows < max(_TALL * n_columns**2, _SHORTEST_RECORDING):
+            return
+        looks_like_picture = guesses_axes and n_columns > _MAX_GUESSED_CHANNELS
+        warn(
+            f"X was read as {n_rows} signals of {n_columns} sample(s) each. If that is right, set "
+            f"{setting}. If it is one recording with a column for each channel, pass "
+            f"np.asarray(X)[None]{f' and set {setting}=(16,)' * looks_like_picture}."
+        )
 
     def stacks(self, n_axes: int) -> list[Array]:
         """Views of the arrays with the axes (item, *spatial, channel)."""

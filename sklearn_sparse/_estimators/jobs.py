@@ -4,7 +4,6 @@ Every job takes the same route: rows to the standard form, through an engine, an
 data's units. A job holds only the model, so it is cheap to send to a worker.
 """
 
-import warnings
 from functools import partial
 from typing import Any
 
@@ -20,6 +19,7 @@ from .._model.model import Model
 from .._model.standard import StandardForm
 from .._types import Array
 from .prepared import form_and_engine
+from .warning import warn
 
 
 class _Job:
@@ -43,12 +43,11 @@ class _Job:
         raise NotImplementedError
 
     def warn(self, failures: int, n_rows: int) -> None:
-        warnings.warn(
+        warn(
             f"{self.failure.format(f'{failures} of {n_rows}')} at "
             f"beta={self.model.density.beta:.4g} and sigma={self.model.typical_sigma:.4g}. "
             "A larger sigma makes the problem easier.",
             ConvergenceWarning,
-            stacklevel=5,
         )
 
 
@@ -78,6 +77,7 @@ class Encode(_Job):
         codes.data *= form.code_units[codes.indices]
         if self.split_sign:
             codes = sparse.hstack([codes.maximum(0), (-codes).maximum(0)], format="csr")
+            codes.eliminate_zeros()  # SciPy 1.15 stores them
         codes = codes.astype(self.outputs[0][1])
         return codes if self.is_sparse else codes.toarray(), trusted
 

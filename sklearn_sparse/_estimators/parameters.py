@@ -1,7 +1,6 @@
 """From the estimator's parameters to checked values."""
 
 import reprlib
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -28,6 +27,7 @@ from .._learning.plan import Plan
 from .._model.model import Model
 from .._types import Array
 from .frames import frame_library
+from .warning import warn
 
 PRIORS = {
     "laplace": priors.Laplace,
@@ -207,9 +207,7 @@ def check_transform(estimator: Any) -> None:
     """The parameters that only `transform` reads."""
     _check_container(estimator)
     if estimator.transform_n_nonzero_coefs and estimator.transform_method != "omp":
-        warnings.warn(
-            "transform_n_nonzero_coefs has no effect unless transform_method='omp'.", stacklevel=4
-        )
+        warn("transform_n_nonzero_coefs has no effect unless transform_method='omp'.")
 
 
 def _check_combinations(plan: Plan) -> None:

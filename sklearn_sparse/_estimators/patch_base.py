@@ -50,7 +50,7 @@ class PatchEstimator(CallbackSupportMixin, TransformerMixin, LearnerWrapper):
         items = read_items(self, X)
         stacks = items.stacks(len(given) if given else items.guess_n_axes())
         if given is None:
-            items.warn_if_one_recording("patch_shape")
+            items.warn_if_one_recording("patch_shape", guesses_axes=True)
         if items.is_table:
             validate_data(self, X, skip_check_array=True)
         else:

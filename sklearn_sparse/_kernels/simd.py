@@ -29,9 +29,9 @@ _INDEX = ir.IntType(32)
 
 
 @lru_cache(maxsize=1024)  # a step of a small fit asks for dozens of arrays
-def _layout(shape: tuple[int, ...], dtype: DTypeLike) -> tuple[tuple[int, ...], int]:
+def _layout(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[tuple[int, ...], int]:
     """The padded shape, and its bytes."""
-    size = np.dtype(dtype).itemsize
+    size = dtype.itemsize
     pair = 2 * REGISTER_BYTES // size
     shape = (*(-(-rows // 4) * 4 for rows in shape[:-1]), -(-shape[-1] // pair) * pair)
     return shape, math.prod(shape) * size
@@ -39,9 +39,9 @@ def _layout(shape: tuple[int, ...], dtype: DTypeLike) -> tuple[tuple[int, ...], 
 
 def padded(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
     """Aligned zeros, rounded up to pairs of registers across and to fours down."""
-    shape, n_bytes = _layout(shape, dtype)
+    shape, n_bytes = _layout(shape, np.dtype(dtype))
     memory = np.zeros(n_bytes + REGISTER_BYTES, np.uint8)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % REGISTER_BYTES
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % REGISTER_BYTES
     return np.ndarray(shape, dtype, memory, start)
 
 

@@ -32,7 +32,7 @@ def test_scikit_learn_checks(estimator, check):
 @pytest.mark.filterwarnings("ignore::UserWarning", "error:X was read as")
 def test_a_recording_in_a_column_is_pointed_out():
     column = X[0, :300, None]
-    with pytest.warns(UserWarning, match=r"300 signals of 1 sample.*\[None\].*atom_length"):
+    with pytest.warns(UserWarning, match=r"300 signals of 1 sample.*atom_length.*\[None\]"):
         ConvolutionalLearner(1, max_iter=1).fit(column)
     ConvolutionalLearner(1, max_iter=1).fit(column[None])
     ConvolutionalLearner(1, atom_length=1, max_iter=1).fit(column)

@@ -33,12 +33,15 @@ def test_scikit_learn_checks(estimator, check):
 
 
 @both
-@pytest.mark.filterwarnings("error:X was read as")
+@pytest.mark.filterwarnings("error:X was read as", "ignore:.* atoms are unused")
 def test_a_recording_with_a_column_for_each_channel_is_pointed_out(cls):
-    recording = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)))
-    with pytest.warns(UserWarning, match=r"300 signals of 3 sample.*\[None\].*patch_shape"):
+    recording = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 6)))
+    with pytest.warns(UserWarning, match=r"400 signals of 3 sample.*\[None\]\.$") as caught:
+        small(cls).fit_transform(recording.iloc[:, :3])
+    assert {each.filename for each in caught} == {__file__}
+    with pytest.warns(UserWarning, match=r"\[None\] and set patch_shape=\(16,\)"):
         small(cls).fit(recording)
-    small(cls).fit(np.asarray(recording)[None])
+    assert small(cls, patch_shape=(16,)).fit(np.asarray(recording)[None]).n_channels_ == 6
     small(cls, patch_shape=(2,)).fit(recording)
 
 
