@@ -31,8 +31,9 @@ def wavelets(noisy, level, clean):
 
 
 def spline(kind, damaged):
-    times, seen = np.arange(len(damaged)), ~np.isnan(damaged)
-    return kind(times[seen], damaged[seen])(times)
+    """It holds its end values, since a cubic would diverge beyond them."""
+    seen = np.flatnonzero(~np.isnan(damaged))
+    return kind(seen, damaged[seen])(np.arange(len(damaged)).clip(seen[0], seen[-1]))
 
 
 def gaps(n_samples, length, rng):

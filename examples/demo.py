@@ -24,7 +24,7 @@ def main(n_atoms=256, shares=(0.025, 0.05, 0.1, 0.2), sigmas=(0.5, 1.0, 2.0)):
     )
     pipeline = Pipeline([("codes", learner), ("scale", MaxAbsScaler()), ("classify", classifier)])
     length = np.sqrt(X.var(axis=0).sum())  # a typical row's distance from the mean
-    grid = {"codes__beta": length * np.array(shares), "classify__C": [10]}
+    grid = {"codes__beta": length * np.array(shares)}
     search = GridSearchCV(pipeline, grid, cv=one_split, scoring="neg_log_loss").fit(X, y)
     best = search.best_estimator_["codes"]
     used = np.count_nonzero(best.transform(X_test)) / len(X_test)
