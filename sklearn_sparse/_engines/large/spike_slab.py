@@ -23,7 +23,6 @@ from ..._kernels.compile import kernel, step
 from ..._kernels.linalg import inner
 from ..._model.standard import Problem
 from ..._types import Array
-from ..._vectors import normalised
 from ...priors import Laplace
 from ...priors._density import Density
 from ...priors._spike_slab import SpikeSlabDensity
@@ -83,7 +82,8 @@ class ShortlistSupports(SparseEngine):
         atoms, density = np.ascontiguousarray(problem.atoms), problem.density
         assert isinstance(density, SpikeSlabDensity)
         self.squared_norms = np.einsum("ij,ij->i", atoms, atoms)
-        lasso = Problem(normalised(atoms)[0], Density(Laplace(), 1.0))
+        units = atoms / np.sqrt(np.where(self.squared_norms > 0, self.squared_norms, 1))[:, None]
+        lasso = Problem(units, Density(Laplace(), 1.0))
         self.lasso = ShortlistLasso(lasso, Request(Task.CODES, rough=True))
         variance = density.usable_variance(self.squared_norms.max())
         self.prior = _Prior(atoms, density.logits(len(atoms)), variance)
