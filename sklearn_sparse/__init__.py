@@ -1,13 +1,13 @@
 """Sparse coding with a real likelihood, as a scikit-learn estimator."""
 
 from . import priors
-from ._estimators.audit import ais_log_likelihood
-from ._estimators.convolutional import ConvolutionalLearner
-from ._estimators.features import SparseCodingFeatures
-from ._estimators.imputer import SparseCodingImputer
-from ._estimators.learner import SparseCodingLearner
-from ._estimators.patch_features import PatchFeatures
-from ._estimators.patch_restorer import PatchRestorer
+from ._features.estimator import SparseCodingFeatures
+from ._imputer.estimator import SparseCodingImputer
+from ._learner.audit import ais_log_likelihood
+from ._learner.estimator import SparseCodingLearner
+from ._patches.features import PatchFeatures
+from ._patches.restorer import PatchRestorer
+from ._waveforms.estimator import ConvolutionalLearner
 
 __all__ = [
     "ConvolutionalLearner",
@@ -19,4 +19,4 @@ __all__ = [
     "ais_log_likelihood",
     "priors",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"

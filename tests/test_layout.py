@@ -17,8 +17,8 @@ PACKAGE = Path(sklearn_sparse.__file__).parent
 # A place imports only from itself and from those before it.
 ORDER = [
     *("_types", "_vectors", "_checks", "_pickling", "_blas", "_parallel", "_tasks"),
-    *("_kernels", "priors", "_model", "_data", "_engines", "_learning", "_tables", "_patches"),
-    *("_convolution", "_features", "_saving", "_estimators", "plot"),
+    *("_kernels", "priors", "_model", "_data", "_engines", "_saving", "_base"),
+    *("_learner", "_imputer", "_patches", "_waveforms", "_features", "plot"),
 ]
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path

@@ -14,8 +14,8 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_sparse import PatchFeatures, PatchRestorer, SparseCodingImputer, SparseCodingLearner
 from sklearn_sparse.plot import plot_atoms, plot_events, plot_loss, plot_prior, plot_search
-from tests.convolution import helpers as convolution
 from tests.helpers import planted
+from tests.waveforms import helpers as convolution
 
 X = planted(300, 12, 5, 0.3)[0]
 

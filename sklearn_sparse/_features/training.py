@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._learning.monitor import LOSS_EVERY
+from .._learner.monitor import LOSS_EVERY
 from .._types import Array
 from .._vectors import normalised
 from .coder import Coder

@@ -6,12 +6,12 @@ attributes       parameters and fitted attributes under their public names, and 
 private          the estimator's own private fields, each under a name that it states
 """
 
-from collections.abc import Callable
 from typing import Any
 
-from . import format_1
+from . import format_1, format_2, format_3
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+_PACKAGE = "sklearn_sparse."
 
 # scikit-learn sets these on an estimator for as long as a fit is running.
 _TRANSIENT = ("_parent_callback_ctx", "_callback_fit_ctx", "_skl_callbacks_to_teardown")
@@ -29,13 +29,8 @@ def pack(attributes: dict[str, Any], private: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def unpack(
-    saved: dict[str, Any], from_format_2: Callable[[dict[str, Any], dict[str, Any]], None]
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The arguments of `pack`, brought up to the current format.
-
-    Each estimator has its own step from format 2, which changes those two in place.
-    """
+def unpack(saved: dict[str, Any], cls: type) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The arguments of `pack` for an estimator of this class, brought up to the current format."""
     version = saved["format_version"]
     if version > FORMAT_VERSION:
         raise ValueError(
@@ -45,6 +40,10 @@ def unpack(
     if version == 1:
         saved = format_1.to_format_2(saved)
     attributes, private = _lasting(saved["attributes"]), dict(saved["private"])
+    # A user's subclass is migrated as the class of ours that it extends.
+    name = next(each.__name__ for each in cls.__mro__ if each.__module__.startswith(_PACKAGE))
     if version <= 2:
-        from_format_2(attributes, private)
+        format_2.to_format_3(name, attributes, private)
+    if version <= 3:
+        format_3.to_format_4(name, attributes, private)
     return attributes, private

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_count, check_option
-from .._estimators.convolutional import ConvolutionalLearner
-from .._estimators.learner import SparseCodingLearner
+from .._learner.estimator import SparseCodingLearner
 from .._types import Array
+from .._waveforms.estimator import ConvolutionalLearner
 from ._axes import AS_TEXT, given_or_new
 from ._finding import Found, find_learner
 

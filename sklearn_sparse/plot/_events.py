@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._checks import check_count
-from .._convolution.coder import margin_of
-from .._estimators.convolutional import ConvolutionalLearner
 from .._types import Array
+from .._waveforms.coder import margin_of
+from .._waveforms.estimator import ConvolutionalLearner
 from ._axes import given_or_new
 from ._finding import find_learner
 

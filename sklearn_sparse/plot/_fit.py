@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._estimators.learner import SparseCodingLearner
-from .._learning.monitor import LOSS_EVERY
+from .._learner.estimator import SparseCodingLearner
+from .._learner.monitor import LOSS_EVERY
 from .._types import Array
 from ._axes import AS_TEXT, given_or_new
 from ._finding import Found, find_learner

@@ -18,7 +18,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from sklearn_sparse import SparseCodingLearner
-from sklearn_sparse._estimators.parameters import PRIORS
+from sklearn_sparse._learner.parameters import PRIORS
 from tests.helpers import planted, with_holes
 
 X = np.round(3 * planted(300, 6, 8, 0.1, density=0.25)[0])

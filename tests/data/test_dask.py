@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
 from sklearn_sparse import SparseCodingLearner
-from sklearn_sparse._learning import batches
+from sklearn_sparse._learner import batches
 from tests.helpers import matched_cosines, planted, with_holes
 
 X, ATOMS = planted(4000, 10, 12, 0.1, density=0.2)

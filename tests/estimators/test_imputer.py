@@ -21,8 +21,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_sparse import SparseCodingImputer, SparseCodingLearner
-from sklearn_sparse._tables import covariance
-from sklearn_sparse._tables import fit as table_fit
+from sklearn_sparse._imputer import covariance
+from sklearn_sparse._imputer import fit as table_fit
 from tests.helpers import fixed, planted, with_holes
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.IterativeImputer. Early")

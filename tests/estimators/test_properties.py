@@ -5,7 +5,7 @@ import pytest
 from sklearn.base import clone
 
 from sklearn_sparse import SparseCodingLearner
-from sklearn_sparse._estimators.parameters import PRIORS
+from sklearn_sparse._learner.parameters import PRIORS
 from tests.helpers import planted, with_holes
 
 pytestmark = pytest.mark.filterwarnings(

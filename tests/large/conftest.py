@@ -1,7 +1,7 @@
 import pytest
 
 from sklearn_sparse._engines.large import size
-from sklearn_sparse._estimators import parameters
+from sklearn_sparse._learner import parameters
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import pytest
 from scipy import sparse
 
 from sklearn_sparse import SparseCodingLearner
-from sklearn_sparse._estimators import parameters
-from sklearn_sparse._learning.large import arithmetic
+from sklearn_sparse._learner import parameters
+from sklearn_sparse._learner.large import arithmetic
 from tests.helpers import fixed, matched_cosines, planted, unit_atoms, with_holes
 
 X, ATOMS = planted(
@@ -132,7 +132,7 @@ def test_containers_threads_and_units_do_not_matter(early, params, tmp_path):
 
 @brief
 def test_dask_workers_code_the_rows(early, monkeypatch):
-    monkeypatch.setattr("sklearn_sparse._learning.batches._MAX_LOCAL_SIZE", 0)
+    monkeypatch.setattr("sklearn_sparse._learner.batches._MAX_LOCAL_SIZE", 0)
     settings = BRIEF | {"fit_method": "map", "max_iter": 4}
     expected = SparseCodingLearner(**settings).fit(X)
     model = SparseCodingLearner(**settings).fit(da.from_array(X, chunks=(3000, -1)))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sklearn_sparse import SparseCodingLearner
-from sklearn_sparse._learning import near_pairs
+from sklearn_sparse._learner import near_pairs
 from sklearn_sparse.priors import SpikeAndSlab
 from tests.helpers import fixed, matched_cosines, planted, unit_atoms, with_holes
 

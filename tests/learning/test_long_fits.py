@@ -10,9 +10,9 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_sparse import SparseCodingLearner
-from sklearn_sparse._learning import schedule
-from sklearn_sparse._learning.state import Progress
-from sklearn_sparse._learning.updates import ascent
+from sklearn_sparse._learner import schedule
+from sklearn_sparse._learner.state import Progress
+from sklearn_sparse._learner.updates import ascent
 from sklearn_sparse.priors import CustomPrior
 from tests.helpers import hyperbola, matched_cosines, planted
 

@@ -6,7 +6,7 @@ from scipy import sparse
 
 from sklearn_sparse import SparseCodingLearner
 from sklearn_sparse._data.rows import Rows
-from sklearn_sparse._learning.sparse_batch import SparseBatch
+from sklearn_sparse._learner.sparse_batch import SparseBatch
 
 pytestmark = pytest.mark.filterwarnings("ignore:fit stopped")
 

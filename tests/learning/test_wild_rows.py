@@ -6,8 +6,8 @@ from sklearn.base import clone
 
 from sklearn_sparse import SparseCodingImputer, SparseCodingLearner
 from sklearn_sparse._data.rows import Rows
-from sklearn_sparse._estimators.parameters import make_plan
-from sklearn_sparse._learning.starting.survey import survey
+from sklearn_sparse._learner.parameters import make_plan
+from sklearn_sparse._learner.starting.survey import survey
 from tests.helpers import NO_DATA_WARNINGS, matched_cosines, planted
 
 pytestmark = pytest.mark.filterwarnings(NO_DATA_WARNINGS)

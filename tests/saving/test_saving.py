@@ -14,8 +14,8 @@ from scipy import sparse
 from sklearn.pipeline import make_pipeline
 
 from sklearn_sparse import SparseCodingLearner
+from sklearn_sparse._learner import saved_state
 from sklearn_sparse._saving import estimator as _saving
-from sklearn_sparse._saving import learning
 from sklearn_sparse.priors import CustomPrior
 from tests.helpers import ESTIMATOR_CLASSES, hyperbola, planted
 
@@ -103,6 +103,7 @@ def test_a_format_1_model_keeps_its_results_and_resumes(kind):
 # Written when each format was released: every estimator and option, and what its methods gave.
 FORMAT_2 = pickle.loads((SAVED / "format_2.pickle").read_bytes())
 FORMAT_3 = pickle.loads(lzma.decompress((SAVED / "format_3.pickle.xz").read_bytes()))
+FORMAT_3 |= pickle.loads(lzma.decompress((SAVED / "format_3_kinds.pickle.xz").read_bytes()))
 RECORDS = FORMAT_2 | {f"{kind}, format 3": record for kind, record in FORMAT_3.items()}
 LATER_ATTRIBUTES = {
     "patch_features": ["channel_groups_", "channel_scales_"],
@@ -136,19 +137,30 @@ def test_a_model_of_format_2_or_3_loads_whole_and_keeps_its_results(kind):
         np.testing.assert_allclose(model.components_, record["resumed_atoms"], atol=0.05)
 
 
+@pytest.mark.parametrize("kind", RECORDS)
+def test_a_change_of_default_does_not_alter_a_saved_model(kind, monkeypatch):
+    before = pickle.loads(RECORDS[kind]["model"])
+    for cls in ESTIMATOR_CLASSES:
+        changed = dict.fromkeys(cls.__init__.__kwdefaults__, "a later default")
+        monkeypatch.setattr(cls.__init__, "__kwdefaults__", changed)
+    after = pickle.loads(RECORDS[kind]["model"])
+    for name in before.get_params(deep=False).keys() - {"learner", "prior"}:
+        np.testing.assert_array_equal(getattr(after, name), getattr(before, name))
+
+
 def test_format_2_covers_every_estimator_and_every_part_of_the_learning_state():
     saved = b"".join(record["model"] for record in FORMAT_2.values())
     estimators = ["SparseCodingLearner", "SparseCodingImputer", "PatchFeatures", "PatchRestorer"]
     added_in_format_3 = {"gain prior"}
     added_in_format_3 |= {"lasso", "support warm-up", "support", "record"}
-    for name in [*estimators, *(kind for kind, _ in learning._LAYOUT.values())]:
+    for name in [*estimators, *(kind for kind, _ in saved_state._LAYOUT.values())]:
         assert (name.encode() in saved) == (name not in added_in_format_3)
 
 
 def test_format_3_covers_every_estimator_and_every_part_of_the_learning_state():
     saved = b"".join(record["model"] for record in FORMAT_3.values())
     estimators = [cls.__name__ for cls in ESTIMATOR_CLASSES]
-    for name in [*estimators, *(kind for kind, _ in learning._LAYOUT.values())]:
+    for name in [*estimators, *(kind for kind, _ in saved_state._LAYOUT.values())]:
         assert name.encode() in saved
 
 
@@ -156,10 +168,10 @@ def test_an_unfitted_format_1_model_loads_and_fits():
     assert pickle.loads(KINDS["unfitted"]["model"]).fit(X[:300]).beta_ == 2
 
 
-@pytest.mark.parametrize("cls", learning._LAYOUT, ids=lambda cls: cls.__name__)
+@pytest.mark.parametrize("cls", saved_state._LAYOUT, ids=lambda cls: cls.__name__)
 def test_the_format_states_every_field_of_the_learning_state(cls):
     names = getattr(cls, "_fields", None) or [field.name for field in dataclasses.fields(cls)]
-    assert sorted(names) == sorted(learning._LAYOUT[cls][1].values())
+    assert sorted(names) == sorted(saved_state._LAYOUT[cls][1].values())
 
 
 def test_a_model_saved_in_mid_fit_holds_nothing_of_the_pipeline():

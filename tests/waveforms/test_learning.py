@@ -6,9 +6,9 @@ from scipy import ndimage
 from sklearn.model_selection import GridSearchCV
 
 from benchmarks.signals import planted_events
-from sklearn_sparse._convolution import learning, sampling
-from tests.convolution.helpers import assert_recovered, learner, small, with_atoms
+from sklearn_sparse._waveforms import learning, sampling
 from tests.helpers import with_holes
+from tests.waveforms.helpers import assert_recovered, learner, small, with_atoms
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 PLANTED = small()

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
+from .._base.frames import frame_library
 from .._checks import check_count, check_flag, check_option, check_positive, draw_seed
-from .._patches import contrast, grid, holdout, restoration, survey
-from .._patches.damage import Damage
-from .._patches.grid import Shape
-from .._patches.impulses import Impulses
-from .._patches.stabiliser import Stabiliser
+from .._learner import fit_warnings
+from .._learner.estimator import SparseCodingLearner
 from .._types import Array, Seed
-from . import fit_warnings, patch_damage
-from .frames import frame_library
-from .learner import SparseCodingLearner
-from .patch_base import PatchEstimator
+from . import contrast, damage_options, grid, holdout, restoration, survey
+from .base import PatchEstimator
+from .damage import Damage
+from .grid import Shape
+from .impulses import Impulses
+from .stabiliser import Stabiliser
 
 _SIDES = {1: 48, 2: 8, 3: 4}  # of the default patch, by its number of axes
 _MOST_ENTRIES = 80  # in the default patch, channels included
@@ -196,7 +196,7 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
             with self._fit_task(X, y) as task:
                 self._fit_learner(learner.set_params(sigma=sigma), rows, _PENALTY / sigma, task)
             self.smooth_share_ = holdout.smooth_share(self._restorer(Damage(), 0), sound, seed)
-            found = patch_damage.suspicions(stacks, self._damage(stacks), seed)
+            found = damage_options.suspicions(stacks, self._damage(stacks), seed)
         fit_warnings.give(found)
         return self
 
@@ -250,7 +250,7 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
     def _damage(self, stacks: list[Array]) -> Damage:
         if self.remove_impulses and not self._impulses:
             raise ValueError("remove_impulses was False during fit, which learns them. Fit again.")
-        levels = patch_damage.read_clip_levels(self.clip_levels, stacks)
+        levels = damage_options.read_clip_levels(self.clip_levels, stacks)
         return Damage(self._impulses if self.remove_impulses else (), *levels)
 
     def _sound_entries(self, stacks: list[Array], seed: int) -> list[Array]:
@@ -262,7 +262,7 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
         if self.remove_impulses:
             self._impulses = survey.learn_impulses(excerpts)
         damage = self._damage(stacks)
-        patch_damage.check_some_unclipped(excerpts, damage)
+        damage_options.check_some_unclipped(excerpts, damage)
         return [
             np.where(damage.sides(each), np.nan, damage.without_impulses(each)) for each in excerpts
         ]
@@ -275,7 +275,7 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
         check_count("stride", self.stride)
         check_option("noise", self.noise, "auto", "white", "photon")
         check_flag("remove_impulses", self.remove_impulses)
-        patch_damage.read_clip_levels(self.clip_levels, [])
+        damage_options.read_clip_levels(self.clip_levels, [])
 
     def _save_private(self, attributes: dict[str, Any]) -> dict[str, Any]:
         if (impulses := attributes.pop("_impulses", None)) is None:
@@ -285,15 +285,6 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
     def _load_private(self, saved: dict[str, Any]) -> None:
         if "impulses" in saved:
             self._impulses = [Impulses(**each) for each in saved["impulses"]]
-
-    def _from_format_2(self, attributes: dict[str, Any], private: dict[str, Any]) -> None:
-        """The noise was white then, with one level for all channels."""
-        super()._from_format_2(attributes, private)
-        if "noise_level_" in attributes:
-            ones = np.ones(attributes["n_channels_"])
-            attributes["channel_noise_levels_"] = attributes["noise_level_"] * ones
-            attributes["photon_gains_"], attributes["photon_offsets_"] = 0 * ones, 0 * ones
-            attributes["smooth_share_"], private["impulses"] = 0.0, []
 
     def _default_learner(self) -> SparseCodingLearner:
         return SparseCodingLearner(

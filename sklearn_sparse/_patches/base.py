@@ -11,15 +11,15 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._patches import grid
-from .._patches.grid import Shape
+from .._base.callbacks import CallbackSupportMixin, FitTask, fit_task
+from .._learner.estimator import SparseCodingLearner
+from .._learner.parameters import read_prior
+from .._learner.wrapper import LearnerWrapper
 from .._types import Array
 from ..priors import Laplace
-from .callbacks import CallbackSupportMixin, FitTask, fit_task
+from . import grid
+from .grid import Shape
 from .items import MAX_AXES, ONE_ITEM, Items, read_items, read_shape
-from .learner import SparseCodingLearner
-from .parameters import read_prior
-from .wrapper import LearnerWrapper
 
 _SAMPLE_PATCHES = 20_000
 _SAMPLE_ENTRIES = 2**22

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
+from .._base.warning import warn
 from .._data.rows import Output, Run
 from .._engines.gains.engine import WithGains
 from .._engines.interface import Engine, Request, Task
@@ -18,8 +19,7 @@ from .._engines.large.supports import SparseEngine
 from .._model.model import Model
 from .._model.standard import StandardForm
 from .._types import Array
-from .prepared import form_and_engine
-from .warning import warn
+from .engine_cache import form_and_engine
 
 
 class _Job:

@@ -14,20 +14,21 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
+from .._base.callbacks import CallbackSupportMixin, fit_task
+from .._base.frames import as_output
+from .._base.warning import warn
 from .._checks import check_flag, draw_seed
 from .._data.containers import read_container, read_rows
 from .._data.rows import Rows
+from .._learner import fit_warnings
+from .._learner.estimator import SparseCodingLearner
+from .._learner.wrapper import LearnerWrapper
 from .._model.model import geometric_mean
 from .._model.standard import SMALLEST_UNIT
 from .._parallel import worker_threads
-from .._tables.fit import TableModel, fit_table
 from .._types import Array, Seed
-from . import filling, fit_warnings
-from .callbacks import CallbackSupportMixin, fit_task
-from .frames import as_output
-from .learner import SparseCodingLearner
-from .warning import warn
-from .wrapper import LearnerWrapper
+from . import filling
+from .fit import TableModel, fit_table
 
 _FEW_ENTRIES = 10  # in a column. With fewer, its intervals are too narrow.
 

@@ -10,14 +10,14 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from .._checks import check_count, check_flag, draw_seed
-from .._learning.plan import NOISE_SHARE
-from .._patches import channels, grid, pooling
-from .._patches.grid import Shape
+from .._learner import fit_warnings
+from .._learner.estimator import SparseCodingLearner
+from .._learner.plan import NOISE_SHARE
 from .._types import Array, Seed
-from . import fit_warnings
+from . import channels, grid, pooling
+from .base import PatchEstimator
+from .grid import Shape
 from .items import MAX_AXES, read_shape
-from .learner import SparseCodingLearner
-from .patch_base import PatchEstimator
 
 _SIDES = {1: 16, 2: 6, 3: 4}  # of the default patch, by its number of axes
 _PENALTY = 0.15  # of the lasso under sigma="scale", as a share of a typical patch's length
@@ -237,13 +237,6 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
                 f"The items were read as pictures, but most of their {width} columns are unrelated "
                 f"to the next. If those are a signal's channels, set patch_shape={shape}."
             )
-
-    def _from_format_2(self, attributes: dict[str, Any], private: dict[str, Any]) -> None:
-        """All channels were coded together then."""
-        super()._from_format_2(attributes, private)
-        if "n_channels_" in attributes:
-            attributes["channel_groups_"] = np.zeros(attributes["n_channels_"], np.intp)
-            attributes["channel_scales_"] = np.ones(attributes["n_channels_"])
 
     def _default_learner(self) -> SparseCodingLearner:
         return SparseCodingLearner(256, fit_method="map", positive_code=True, max_iter=150)

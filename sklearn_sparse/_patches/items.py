@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from .._base.warning import warn
 from .._data.containers import read_numbers
-from .._patches.grid import Shape
 from .._types import Array
-from .warning import warn
+from .grid import Shape
 
 MAX_AXES = 3
 _MAX_GUESSED_CHANNELS = 4

@@ -5,22 +5,22 @@ The strings in this module are the format, and must not change. The Python names
 
 from typing import Any
 
-from .._learning.large.lasso import LassoStage
-from .._learning.large.record import Record
-from .._learning.large.spike_slab import SupportStage, SupportWarmUp
-from .._learning.moments import Moments
-from .._learning.stages.em import EmStage
-from .._learning.stages.map import MapStage
-from .._learning.stages.marginal import MarginalStage
-from .._learning.stages.warm_up import WarmUp
-from .._learning.stages.whitening import Whitening
-from .._learning.state import Backlog, Progress, State
-from .._learning.updates.ascent import Momentum
-from .._learning.updates.descent import RunningStatistics
-from .._learning.updates.expectations import Expectations
-from .._learning.updates.hyperparameters import ShapeMemory
-from .._learning.updates.surplus import Tally
 from .._model.gains import GainPrior
+from .large.lasso import LassoStage
+from .large.record import Record
+from .large.spike_slab import SupportStage, SupportWarmUp
+from .moments import Moments
+from .stages.em import EmStage
+from .stages.map import MapStage
+from .stages.marginal import MarginalStage
+from .stages.warm_up import WarmUp
+from .stages.whitening import Whitening
+from .state import Backlog, Progress, State
+from .updates.ascent import Momentum
+from .updates.descent import RunningStatistics
+from .updates.expectations import Expectations
+from .updates.hyperparameters import ShapeMemory
+from .updates.surplus import Tally
 
 _LASSO = {
     "clip_norm": "clip_norm",

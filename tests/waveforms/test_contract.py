@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_sparse import ConvolutionalLearner
-from tests.convolution.helpers import learner, small, with_atoms
+from tests.waveforms.helpers import learner, small, with_atoms
 
 PLANTED = small(n_signals=2)
 X = PLANTED.X

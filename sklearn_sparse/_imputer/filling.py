@@ -9,10 +9,10 @@ from scipy import sparse
 from .._data.containers import read_container
 from .._data.rows import Rows
 from .._engines.interface import Engine, Request, Task
+from .._learner import jobs
 from .._model.model import Model
 from .._model.standard import StandardForm
 from .._types import Array
-from . import jobs
 
 _MAX_DRAWS = 30  # of an entry that keeps falling outside its bounds
 

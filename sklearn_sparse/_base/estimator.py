@@ -1,6 +1,5 @@
 """What all the estimators share: saving, and leaving an earlier fit intact on an error."""
 
-import inspect
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,15 +25,6 @@ class Estimator(PickledByPublicName, BaseEstimator):
 
     def _load_private(self, saved: dict[str, Any]) -> None:
         """Set the private fields from what `_save_private` returned."""
-
-    def _from_format_2(self, attributes: dict[str, Any], private: dict[str, Any]) -> None:
-        """Bring what was saved in format 2 up to format 3, in place.
-
-        A parameter that did not exist then gets its default, which is what the model meant.
-        """
-        for name, parameter in inspect.signature(type(self)).parameters.items():
-            if parameter.default is not parameter.empty:
-                attributes.setdefault(name, parameter.default)
 
     def _has_progress(self, before: dict[str, Any]) -> bool:
         """Whether an interrupted fit has got anywhere, and should be kept."""
@@ -65,7 +55,7 @@ class Estimator(PickledByPublicName, BaseEstimator):
         return pack(attributes, private)
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        attributes, private = unpack(saved, self._from_format_2)
+        attributes, private = unpack(saved, type(self))
         callbacks = attributes.pop(_CALLBACKS, ())
         requests = attributes.pop(_REQUESTS) if type(attributes.get(_REQUESTS)) is dict else {}
         self.__dict__ |= attributes

@@ -10,7 +10,7 @@ from .._engines.interface import Request, Task
 from .._model.standard import StandardForm
 from .._parallel import map_blocks
 from .._types import Array, Seed
-from .learner import SparseCodingLearner
+from .estimator import SparseCodingLearner
 
 
 def ais_log_likelihood(

@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+from .._base.estimator import Estimator
 from .._checks import check_n_jobs, check_verbose, draw_seed
 from .._types import Seed
 from . import fit_warnings
-from .base import Estimator
-from .learner import SparseCodingLearner
+from .estimator import SparseCodingLearner
 
 Wrapper = TypeVar("Wrapper", bound="LearnerWrapper")
 

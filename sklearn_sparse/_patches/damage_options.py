@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._checks import check_finite
-from .._patches import grid, symptoms
-from .._patches.damage import Damage
 from .._types import Array
+from . import grid, symptoms
+from .damage import Damage
 
 _EXCERPT_ENTRIES = 2**15
 _MANY_IMPULSES = 0.01  # as a share of the entries

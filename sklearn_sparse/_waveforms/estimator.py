@@ -14,6 +14,9 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm import tqdm
 
+from .._base.callbacks import CallbackSupportMixin, callback_metadata, fit_task
+from .._base.estimator import Estimator
+from .._base.warning import warn
 from .._checks import (
     check_count,
     check_flag,
@@ -23,19 +26,16 @@ from .._checks import (
     check_verbose,
     draw_seed,
 )
-from .._convolution.atoms import unit_waveforms
-from .._convolution.coder import Coder
-from .._convolution.learning import Learning, Plan, State
-from .._convolution.model import Model
-from .._convolution.occurrences import joined_lags
-from .._convolution.products import Activations, synthesize
-from .._convolution.sampling import Sample, draw_sample
 from .._parallel import worker_threads
 from .._types import Array, Seed
-from .base import Estimator
-from .callbacks import CallbackSupportMixin, callback_metadata, fit_task
+from .atoms import unit_waveforms
+from .coder import Coder
+from .learning import Learning, Plan, State
+from .model import Model
+from .occurrences import joined_lags
+from .products import Activations, synthesize
+from .sampling import Sample, draw_sample
 from .signals import LAYOUT, Signals, event_table, read_rows, read_signals, sparse_rows
-from .warning import warn
 
 _DEFAULT_LENGTH = 32
 

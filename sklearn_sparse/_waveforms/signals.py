@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .._convolution.products import Activations
 from .._data.outputs import csr_type
+from .._patches.items import Items, read_items
 from .._types import Array
-from .items import Items, read_items
+from .products import Activations
 
 EVENT = np.dtype(
     [("item", np.int64), ("atom", np.int64), ("position", np.int64), ("amplitude", float)]

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._learning.plan import Plan
-from .._learning.state import State
-from .._learning.updates import noise
-from .._learning.usage import Usage
+from .._base.warning import warn
 from .._types import Array
-from .warning import warn
+from .plan import Plan
+from .state import State
+from .updates import noise
+from .usage import Usage
 
 _MIN_ROWS = 30  # fewer say too little about a column's spread
 _DEAD_COLUMNS = 0.01  # the share that may be next to zero, as some of a neural network's are

@@ -16,27 +16,24 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
+from .._base.callbacks import CallbackSupportMixin, callback_metadata, fit_task
+from .._base.estimator import Estimator
+from .._base.frames import as_output
 from .._checks import check_count, check_flag, draw_seed
 from .._data.containers import is_dask, read_container, read_rows, read_weights
 from .._data.rows import NO_ROWS, Rows
 from .._data.weights import weights_and_unit
-from .._learning import monitor, trainer, usage
-from .._learning.plan import Plan
-from .._learning.publish import published_model
-from .._learning.starting.survey import survey
-from .._learning.state import State
-from .._learning.stream import has_begun, stream
 from .._model.model import Model
 from .._parallel import worker_threads
-from .._saving import format_2
-from .._saving import learning as saved_learning
 from .._types import Array, Seed
 from ..priors import Prior, SpikeAndSlab
 from ..priors._spike_slab import SpikeSlabDensity, make_density
-from . import fit_warnings, jobs, parameters, prepared
-from .base import Estimator
-from .callbacks import CallbackSupportMixin, callback_metadata, fit_task
-from .frames import as_output
+from . import engine_cache, fit_warnings, jobs, monitor, parameters, saved_state, trainer, usage
+from .plan import Plan
+from .publish import published_model
+from .starting.survey import survey
+from .state import State
+from .stream import has_begun, stream
 
 
 def _has_spike(estimator: Any) -> bool:
@@ -632,7 +629,7 @@ class SparseCodingLearner(
         density = make_density(self.prior_, self.beta_, self._positive_code, activity)
         mean, gains = self.mean_.astype(float), self._state.gains
         view = Model(self.components_, density, self.sigma_, mean, self.widths_, gains)
-        return prepared.own_copy(self, view)
+        return engine_cache.own_copy(self, view)
 
     def _rows(self, X: Any, needs_sizes: bool = False) -> Rows:
         check_is_fitted(self)
@@ -693,21 +690,16 @@ class SparseCodingLearner(
         if "_state" not in attributes:
             return {}
         return {
-            "state": saved_learning.write(attributes.pop("_state")),
+            "state": saved_state.write(attributes.pop("_state")),
             "positive_code": attributes.pop("_positive_code"),
             "weight_unit": attributes.pop("_weight_unit"),
         }
 
     def _load_private(self, saved: dict[str, Any]) -> None:
         if saved:
-            self._state = saved_learning.read(saved["state"])
+            self._state = saved_state.read(saved["state"])
             self._positive_code = saved["positive_code"]
-            self._weight_unit = saved.get("weight_unit", 1.0)  # earlier formats have none
-
-    def _from_format_2(self, attributes: dict[str, Any], private: dict[str, Any]) -> None:
-        super()._from_format_2(attributes, private)
-        if private:
-            private["state"] = format_2.state_to_format_3(private["state"])
+            self._weight_unit = saved["weight_unit"]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

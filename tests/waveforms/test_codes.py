@@ -9,9 +9,9 @@ from scipy.special import logsumexp
 from scipy.stats import cauchy, multivariate_normal, norm
 from sklearn.exceptions import ConvergenceWarning
 
-from sklearn_sparse._convolution import baseline, coder, lasso
-from tests.convolution.helpers import learner, shifted_atoms, small, with_atoms
+from sklearn_sparse._waveforms import baseline, coder, lasso
 from tests.helpers import with_holes
+from tests.waveforms.helpers import learner, shifted_atoms, small, with_atoms
 
 PLANTED = small()
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from .._data.rows import Rows
 from .._engines.gaussian import MAX_FEATURES
-from .._learning.moments import Moments
-from .._learning.starting.wild_rows import wild_among
+from .._learner.moments import Moments
+from .._learner.starting.wild_rows import wild_among
 from .._types import Array
 from . import covariance, validation, wide
 from .factors import Factors

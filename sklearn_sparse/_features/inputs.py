@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import type_of_target
 
+from .._base.warning import warn
 from .._checks import (
     check_count,
     check_flag,
@@ -19,12 +20,11 @@ from .._checks import (
     draw_seed,
 )
 from .._data.rows import Rows, as_float
-from .._features import targets
-from .._features.settings import USUAL_ATOMS, USUAL_SIGMA, Settings
+from .._learner import parameters
+from .._learner.estimator import SparseCodingLearner
 from .._types import Array
-from . import parameters
-from .learner import SparseCodingLearner
-from .warning import warn
+from . import targets
+from .settings import USUAL_ATOMS, USUAL_SIGMA, Settings
 
 _SERVED = (
     *("n_components", "beta", "sigma", "positive_code", "split_sign", "sparse_output"),

@@ -13,26 +13,27 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
+from .._base.callbacks import CallbackSupportMixin, FitTask, fit_task
+from .._base.frames import as_output
+from .._base.warning import warn
 from .._checks import check_option
 from .._data.containers import read_rows, read_weights
 from .._data.rows import Rows, block_size
 from .._engines.interface import Engine
-from .._features.coder import Coder, lift, with_own_axes, with_zeros
-from .._features.judge import rms_length
-from .._features.projection import Projection, Standardiser, fit_standardiser
-from .._features.search import Data, search
-from .._features.settings import UNLABELLED, USUAL_ATOMS, Result, Settings, row_length
-from .._features.table import Table
+from .._learner import jobs, parameters
+from .._learner.estimator import SparseCodingLearner
+from .._learner.wrapper import LearnerWrapper
 from .._model.standard import StandardForm
 from .._parallel import worker_threads
 from .._types import Array, Seed
 from .._vectors import normalised
-from . import feature_inputs, jobs, parameters
-from .callbacks import CallbackSupportMixin, FitTask, fit_task
-from .frames import as_output
-from .learner import SparseCodingLearner
-from .warning import warn
-from .wrapper import LearnerWrapper
+from . import inputs
+from .coder import Coder, lift, with_own_axes, with_zeros
+from .judge import rms_length
+from .projection import Projection, Standardiser, fit_standardiser
+from .search import Data, search
+from .settings import UNLABELLED, USUAL_ATOMS, Result, Settings, row_length
+from .table import Table
 
 _LEAST_WEIGHT = 1e-12  # training is in single precision
 _MEASURED_ROWS = 2048  # on which the features' scale and `components_` are measured
@@ -157,21 +158,21 @@ class SparseCodingFeatures(
         """
         with self._restored_on_error(), worker_threads():
             learner = self._new_learner()
-            settings = feature_inputs.read_settings(learner)
+            settings = inputs.read_settings(learner)
             check_option(
                 "target_type", self.target_type, "auto", "continuous", "binary", "multiclass"
             )
             data = read_rows(self, X, reset=True, needs_sizes=True)
             weights = read_weights(1 if sample_weight is None else sample_weight, data.n_rows)
             assert weights is not None
-            rows = feature_inputs.training_rows(data, weights, settings.seed)
+            rows = inputs.training_rows(data, weights, settings.seed)
             weights = np.maximum(weights[rows] / weights[rows].mean(), _LEAST_WEIGHT)
             targets = self.target_type_ = None
             if y is not None:
-                values, kind = feature_inputs.read_targets(y, self.target_type, data.n_rows)
-                targets = feature_inputs.make_targets(values[rows], kind, weights)
+                values, kind = inputs.read_targets(y, self.target_type, data.n_rows)
+                targets = inputs.make_targets(values[rows], kind, weights)
                 self.target_type_ = kind
-            sample = feature_inputs.take(data, rows)
+            sample = inputs.take(data, rows)
             standardiser, table = fit_standardiser(sample, weights, settings.seed)
 
             def publish(result: Result) -> None:
@@ -212,7 +213,7 @@ class SparseCodingFeatures(
         data = read_rows(self, X)
         job = _EncodeFeatures(self.learner_, data.dtype, self._projection, self.scale_)
         if sparse.issparse(data.X):  # projected now, since the job would get dense blocks
-            data, job.project = Rows(self._projection(feature_inputs.take(data, slice(None)))), None
+            data, job.project = Rows(self._projection(inputs.take(data, slice(None)))), None
         n_jobs = self.learner_.n_jobs if self.n_jobs is None else self.n_jobs
         return as_output(self, data.map(job, n_jobs)[0])
 
@@ -261,7 +262,7 @@ class SparseCodingFeatures(
     def _learner_rows(self, X: Any) -> Array:
         """`X` as `learner_` sees it, for plots."""
         data = read_rows(self, X, needs_sizes=True)
-        rows = self._projection(feature_inputs.take(data, slice(None)))
+        rows = self._projection(inputs.take(data, slice(None)))
         return with_zeros(rows, self.learner_.n_components_)
 
     def _save_private(self, attributes: dict[str, Any]) -> dict[str, Any]:

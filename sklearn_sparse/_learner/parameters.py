@@ -9,6 +9,8 @@ from sklearn.base import clone
 from sklearn.utils import check_array
 
 from .. import priors
+from .._base.frames import frame_library
+from .._base.warning import warn
 from .._checks import (
     check_count,
     check_finite,
@@ -22,12 +24,10 @@ from .._checks import (
 from .._data.rows import Rows
 from .._engines.interface import Request, Task
 from .._engines.large.size import CROWDED, MAX_GRAM_ATOMS
-from .._learning.moments import Moments
-from .._learning.plan import Plan
 from .._model.model import Model
 from .._types import Array
-from .frames import frame_library
-from .warning import warn
+from .moments import Moments
+from .plan import Plan
 
 PRIORS = {
     "laplace": priors.Laplace,

@@ -1,0 +1,1 @@
+"""What every estimator shares of scikit-learn's contract: saving, callbacks and warnings."""

@@ -1,1 +1,0 @@
-"""scikit-learn's contract: validate, delegate, publish."""

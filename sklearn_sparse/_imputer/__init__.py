@@ -1,0 +1,1 @@
+"""`SparseCodingImputer`, and its default model: Gaussian, and fitted in closed form."""

@@ -1,0 +1,42 @@
+"""The migration from format 3. Each function changes, in place, what one estimator saved."""
+
+from collections.abc import Callable
+from typing import Any
+
+Saved = dict[str, Any]
+
+
+def to_format_4(name: str, attributes: Saved, private: Saved) -> None:
+    """`name` is that of the estimator's class."""
+    if name in _STEPS:
+        _STEPS[name](attributes, private)
+
+
+def _learner(attributes: Saved, private: Saved) -> None:
+    if private:
+        private.setdefault("weight_unit", 1.0)
+
+
+def _features(attributes: Saved, private: Saved) -> None:
+    pass
+
+
+def _restorer(attributes: Saved, private: Saved) -> None:
+    pass
+
+
+def _imputer(attributes: Saved, private: Saved) -> None:
+    pass
+
+
+def _waveforms(attributes: Saved, private: Saved) -> None:
+    pass
+
+
+_STEPS: dict[str, Callable[[Saved, Saved], None]] = {
+    "SparseCodingLearner": _learner,
+    "SparseCodingFeatures": _features,
+    "PatchRestorer": _restorer,
+    "SparseCodingImputer": _imputer,
+    "ConvolutionalLearner": _waveforms,
+}

@@ -1,1 +1,0 @@
-"""A model under the Gaussian prior for a table with holes, fitted in closed form."""
