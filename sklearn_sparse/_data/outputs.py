@@ -28,17 +28,10 @@ class DenseOutput:
 
 class SparseOutput:
     def __init__(self, n_columns: int, dtype: Any) -> None:
-        self.dtype = dtype
-        self.parts = {-1: sparse.csr_matrix((0, n_columns), dtype=dtype)}  # by first row
+        self.parts = {-1: sparse.csr_array((0, n_columns), dtype=dtype)}  # by first row
 
-    def put(self, block: slice, values: Array | sparse.csr_matrix) -> None:
-        if isinstance(values, sparse.csr_matrix):
-            self.parts[block.start] = values
-            return
-        places = np.flatnonzero(values != 0)
-        starts = np.searchsorted(places, values.shape[1] * np.arange(len(values) + 1))
-        entries = values.ravel()[places].astype(self.dtype), places % values.shape[1], starts
-        self.parts[block.start] = sparse.csr_matrix(entries, shape=values.shape)
+    def put(self, block: slice, values: sparse.csr_array) -> None:
+        self.parts[block.start] = values
 
     def result(self) -> sparse.csr_matrix | sparse.csr_array:
         parts = [self.parts[start] for start in sorted(self.parts)]

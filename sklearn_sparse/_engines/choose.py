@@ -6,7 +6,7 @@ from .ep.engine import ExpectationPropagation
 from .ep.shortcut import SharedFactorisation
 from .gaussian import GaussianConditional
 from .gibbs import BlockGibbs
-from .interface import Engine, Request
+from .interface import Engine, Request, Task
 from .large.lasso import ShortlistLasso
 from .large.pursuit import ShortlistPursuit
 from .large.size import MAX_GRAM_ATOMS
@@ -20,6 +20,8 @@ from .spike_slab.engine import SupportSampler
 
 def choose_engine(problem: Problem, request: Request) -> Engine:
     """The first engine that offers the task and handles the problem."""
+    if problem.ridge and not (problem.density.is_laplace and request.task is Task.CODES):
+        raise ValueError("A ridge term serves only for MAP codes under the Laplace prior.")
     for large in (ShortlistPursuit, ShortlistSupports, ShortlistLasso, SharedSpectrum):
         if request.task in large.tasks and large.handles(problem, request):
             return large(problem, request)

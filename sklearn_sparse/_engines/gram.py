@@ -18,13 +18,15 @@ class Dictionary(NamedTuple):
     atoms: Array
     by_feature: Array
     gram: Array
+    ridge: float  # which has been added to the Gram matrix's diagonal
 
 
-def prepare(atoms: Array, with_transpose: bool = True) -> Dictionary:
+def prepare(atoms: Array, with_transpose: bool = True, ridge: float = 0.0) -> Dictionary:
     gram = padded(len(atoms), len(atoms) + SKEW)
     np.matmul(atoms, atoms.T, out=gram[: len(atoms), : len(atoms)])
+    gram[np.diag_indices(len(atoms))] += ridge
     by_feature = padded_copy(atoms.T if with_transpose else atoms.T[:0])
-    return Dictionary(padded_copy(atoms), by_feature, gram)
+    return Dictionary(padded_copy(atoms), by_feature, gram, float(ridge))
 
 
 def for_holes(dictionary: Dictionary) -> Dictionary:
@@ -38,3 +40,4 @@ def fill_gram_row(dictionary: Dictionary, observed: Array, j: int, scratch: Arra
     for f in range(len(observed)):
         scratch[f] = dictionary.atoms[j, f] * observed[f]
     vector_matrix(dictionary.gram[j], scratch, dictionary.by_feature)
+    dictionary.gram[j, j] += dictionary.ridge

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from .._data.rows import block_size
 from .._model.standard import Problem
@@ -47,6 +48,19 @@ class Request:
 class Codes(NamedTuple):
     values: Array
     verified: Array
+
+
+class SparseCodes(NamedTuple):
+    values: sparse.csr_array  # with sorted indices, and no stored zeros
+    residuals: Array  # zero where a row is not observed
+    verified: Array
+
+    @classmethod
+    def from_dense(cls, codes: Array, atoms: Array, rows: Array, verified: Array) -> "SparseCodes":
+        places = np.flatnonzero(codes != 0).astype(np.int32)
+        starts = np.searchsorted(places, len(atoms) * np.arange(len(codes) + 1)).astype(np.int32)
+        values = sparse.csr_array((codes.ravel()[places], places % len(atoms), starts), codes.shape)
+        return cls(values, np.where(np.isnan(rows), 0, rows - codes @ atoms), verified)
 
 
 class Posterior(NamedTuple):
@@ -155,7 +169,13 @@ class Engine:
         return Codes(found.mean, found.converged)
 
     def codes(self, rows: Array) -> Codes:
-        raise NotImplementedError
+        found = self.sparse_codes(rows)
+        return Codes(found.values.toarray(), found.verified)
+
+    def sparse_codes(self, rows: Array) -> SparseCodes:
+        """The codes that the request asks for. For POSTERIOR they are the posterior mean."""
+        found = self.posterior(rows)
+        return SparseCodes.from_dense(found.mean, self.problem.atoms, rows, found.converged)
 
     def posterior(self, rows: Array) -> Posterior:
         raise NotImplementedError

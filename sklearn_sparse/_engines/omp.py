@@ -21,7 +21,8 @@ from .._model.standard import Problem
 from .._types import Array
 from . import gram
 from .gram import SKEW, Dictionary, fill_gram_row
-from .interface import Codes, Engine, Request, Task
+from .interface import Engine, Request, SparseCodes, Task
+from .supports import Supports, set_residual
 
 _DEPENDENT = 1e-10  # an atom whose squared sine to the support is below this lies in its span
 _NEGLIGIBLE = 1e-24  # a squared correlation below this share of |x|² is only rounding
@@ -59,15 +60,15 @@ class MatchingPursuit(Engine):
         """Too little to limit a block, which must be large for its matrix product to be fast."""
         return 1
 
-    def codes(self, rows: Array) -> Codes:
+    def sparse_codes(self, rows: Array) -> SparseCodes:
         (n_atoms, n_features), count = self.problem.atoms.shape, self.request.n_nonzero
-        dictionary, missing = self.dictionary, np.isnan(rows)
+        capacity = min(n_atoms, n_features, count or n_atoms)
+        dictionary, found = self.dictionary, Supports.empty(rows, capacity)
         observed, norms = np.zeros((0, n_features)), self.squares.sum(axis=0)[None]
-        n_observed = np.full(len(rows), float(n_features))
-        if missing.any():
-            rows, observed = np.nan_to_num(rows), (~missing).astype(float)
-            dictionary, norms = gram.for_holes(dictionary), observed @ self.squares
-            n_observed = observed.sum(axis=1)
+        rows, n_observed = found.rows, found.observed.sum(axis=1)
+        if np.any(n_observed < n_features):
+            dictionary, observed = gram.for_holes(dictionary), found.observed
+            norms = observed @ self.squares
         is_visible = norms > 1e-24 * self.squares.sum(axis=0)
         block = _Block(
             rows @ dictionary.by_feature[:n_features],
@@ -76,28 +77,27 @@ class MatchingPursuit(Engine):
             observed,
             padded_copy(is_visible / np.where(is_visible, norms, 1))[: len(norms)],
         )
-        capacity = min(n_atoms, n_features, count or n_atoms)
         work = _Work(
             np.zeros(capacity, np.uintp),
             padded(capacity, n_atoms + SKEW),
             *(padded(size) for size in (capacity, capacity, n_atoms, n_atoms, n_features, 1, 1)),
         )
-        codes = np.zeros((len(rows), n_atoms))
-        _pursue_rows(dictionary, block, work, codes)
-        return Codes(codes, np.ones(len(rows), bool))
+        _pursue_rows(dictionary, block, work, found)
+        return found.as_codes(n_atoms, np.ones(len(rows), bool))
 
 
 @kernel
-def _pursue_rows(dictionary: Dictionary, block: _Block, work: _Work, codes: Array) -> None:
-    for i in range(len(codes)):
-        size = _pursue(dictionary, block, i, work)
+def _pursue_rows(dictionary: Dictionary, block: _Block, work: _Work, found: Supports) -> None:
+    for i in range(len(found.rows)):
+        size = found.sizes[i] = _pursue(dictionary, block, i, work)
         # The images at the members' own places form a triangular factor of their Gram matrix.
         for a in range(size - 1, -1, -1):
             value = work.values[a]
             for later in range(a + 1, size):
                 value -= work.images[a, work.members[later]] * work.values[later]
             work.values[a] = value / work.images[a, work.members[a]]
-            codes[i, work.members[a]] = work.values[a]
+            found.members[i, a], found.values[i, a] = work.members[a], work.values[a]
+        set_residual(dictionary.atoms, found, i)
 
 
 @inline

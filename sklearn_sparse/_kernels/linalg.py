@@ -38,6 +38,13 @@ def inner(left: Array, right: Array) -> float:
 
 
 @inline
+def subtract(target: Array, factor: float, source: Array) -> None:
+    """``target -= factor * source``, of vectors that need no padding."""
+    for f in range(len(target)):
+        target[f] -= factor * source[f]
+
+
+@inline
 def largest(vector: Array) -> float:
     """The largest absolute value."""
     peak = zero = splat(vector, 0)

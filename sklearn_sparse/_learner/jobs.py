@@ -15,7 +15,6 @@ from .._base.warning import warn
 from .._data.rows import Output, Run
 from .._engines.gains.engine import WithGains
 from .._engines.interface import Engine, Request, Task
-from .._engines.large.supports import SparseEngine
 from .._model.model import Model
 from .._model.standard import StandardForm
 from .._types import Array
@@ -63,22 +62,13 @@ class Encode(_Job):
         if request.task is not Task.POSTERIOR:
             self.failure = "The codes of {} rows could not be verified as optimal"
 
-    def run(self, form: StandardForm, engine: Engine, rows: Array) -> tuple[Array, ...]:
-        if isinstance(engine, SparseEngine):
-            return self._run_sparse(form, engine, rows)
-        codes, trusted = engine.encode(form.standard_rows(rows))
-        codes *= form.code_units
-        if self.split_sign:
-            codes = np.hstack([np.maximum(codes, 0), np.maximum(-codes, 0)])
-        return codes, trusted
-
-    def _run_sparse(self, form: StandardForm, engine: SparseEngine, rows: Array) -> tuple[Any, ...]:
+    def run(self, form: StandardForm, engine: Engine, rows: Array) -> tuple[Any, ...]:
         codes, _, trusted = engine.sparse_codes(form.standard_rows(rows))
         codes.data *= form.code_units[codes.indices]
         if self.split_sign:
             codes = sparse.hstack([codes.maximum(0), (-codes).maximum(0)], format="csr")
             codes.eliminate_zeros()  # SciPy 1.15 stores them
-        codes = codes.astype(self.outputs[0][1])
+        codes = codes.astype(self.outputs[0][1], copy=False)
         return codes if self.is_sparse else codes.toarray(), trusted
 
 

@@ -20,11 +20,14 @@ SMALLEST_UNIT = 1e-153  # a prior may square it. No sigma that is learned lies b
 class Problem:
     """``x = s @ atoms + N(0, I)``, with every code drawn from `density`.
 
-    Atoms may have any norm. Rows are float64, with NaN for a missing entry.
+    Atoms may have any norm. Rows are float64, with NaN for a missing entry. A `ridge` adds
+    ``ridge |s|² / 2`` to the lasso's objective, which makes it the elastic net. It serves only
+    for codes under the Laplace prior.
     """
 
     atoms: Array
     density: Density
+    ridge: float = 0.0
 
     @property
     def finest_scale(self) -> float:

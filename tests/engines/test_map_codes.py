@@ -1,8 +1,14 @@
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import ElasticNet
 
+from sklearn_sparse._engines.choose import choose_engine
+from sklearn_sparse._engines.interface import Request, Task
 from sklearn_sparse._engines.map import active_set, fallback, newton
+from sklearn_sparse._model.standard import Problem
+from sklearn_sparse.priors import Laplace
+from sklearn_sparse.priors._density import Density
 from tests.helpers import SHAPES, fixed, optimality_gap, planted, unit_atoms, with_holes
 
 
@@ -45,9 +51,9 @@ HARD = ["twice", "zero_atom", "ties", "coherent", "coherent_float32", "tiny_rows
 
 @pytest.fixture
 def broken_kernels(monkeypatch):
-    def solve(dictionary, rows, table, positive, shape):
-        count = len(rows.values)
-        return np.full((count, shape[0]), np.nan), np.zeros(count, bool)
+    def solve(dictionary, found, rows, table, positive):
+        found.sizes[:], found.members[:], found.values[:] = 1, 0, np.nan
+        return np.zeros(len(found.rows), bool)
 
     monkeypatch.setattr(active_set, "solve", solve)
     monkeypatch.setattr(newton, "refine", lambda *args: None)
@@ -85,6 +91,28 @@ def test_a_code_that_nothing_can_verify_is_reported(broken_kernels, monkeypatch)
     monkeypatch.setattr(fallback, "finish", lambda model, row, code: (np.zeros(2), False))
     with pytest.warns(ConvergenceWarning, match="3 of 3 rows could not be verified"):
         model.transform(np.ones((3, 2)))
+
+
+@pytest.mark.parametrize("method", ["fast", "safe"])
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("n_features", [6, 210])
+def test_a_ridge_gives_the_elastic_net(n_features, positive, method, request, monkeypatch):
+    if method == "safe":
+        request.getfixturevalue("broken_kernels")
+    else:
+        monkeypatch.delattr(fallback, "finish")
+    X, atoms = planted(6, n_features, 40, 0.05, density=0.1)
+    X[::2] = with_holes(X[::2], 0.2)
+    problem = Problem(atoms, Density(Laplace(), 0.2, positive), ridge=0.6)
+    codes, residuals, verified = choose_engine(problem, Request(Task.CODES)).sparse_codes(X)
+    assert verified.all()
+    assert np.diff(codes.indptr).max() > 6  # which a lasso in 6 features could not reach
+    np.testing.assert_allclose(residuals, np.nan_to_num(X - codes @ atoms), atol=1e-12)
+    for row, code in zip(X, codes.toarray(), strict=True):
+        seen = ~np.isnan(row)
+        net = ElasticNet(0.8 / seen.sum(), l1_ratio=0.25, fit_intercept=False, tol=1e-12)
+        net.set_params(positive=positive).fit(atoms[:, seen].T, row[seen])
+        np.testing.assert_allclose(code, net.coef_, atol=2e-6)
 
 
 def degenerate_problem(seed):

@@ -37,7 +37,7 @@ def test_a_shortlist_holds_the_best_atoms_and_bounds_the_rest(signed):
 def test_lasso_codes_are_optimal_without_the_slow_method(
     penalty, widths, holes, positive, monkeypatch
 ):
-    monkeypatch.delattr(lasso.ShortlistLasso, "_finish")
+    monkeypatch.delattr(lasso.fallback, "finish")
     model = fixed(ATOMS, beta=penalty, widths=widths, positive_code=positive)
     rows = with_holes(X[:20], holes)
     assert optimality_gap(model, rows).max() < 1e-7 * penalty

@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from ..._model.gains import GainPrior
 from ..._model.standard import StandardForm
@@ -18,17 +17,16 @@ from ..._types import Array
 from ...priors._spike_slab import SpikeSlabDensity
 from ..choose import choose_engine
 from ..interface import (
-    Codes,
     Draw,
     Engine,
     Likelihood,
     Posterior,
     Prediction,
     Request,
+    SparseCodes,
     Support,
     Task,
 )
-from ..large.supports import SparseCodes, SparseEngine
 from . import audit
 from .curves import CurveFinder, Curves
 from .posterior import estimate, posterior
@@ -46,10 +44,7 @@ def engine_for(form: StandardForm, request: Request) -> Engine:
         return choose_engine(form.problem, request)
     if request.task is Task.AUDIT:  # `audit` shares the chains out in pairs
         return WithGains(choose_engine(form.problem, replace(request, n_chains=2)), request, prior)
-    inner = choose_engine(form.problem, request)
-    return (SparseWithGains if isinstance(inner, SparseEngine) else WithGains)(
-        inner, request, prior
-    )
+    return WithGains(choose_engine(form.problem, request), request, prior)
 
 
 class _Mixture(NamedTuple):
@@ -79,10 +74,13 @@ class WithGains(Engine):
     def gains(self, rows: Array) -> Array:
         return estimate(self.finder.find(rows), self.prior)
 
-    def codes(self, rows: Array) -> Codes:
-        gains = self.gains(rows)[:, None]
-        codes, verified = self.inner.codes(rows / gains)
-        return Codes(codes * gains, verified)
+    def sparse_codes(self, rows: Array) -> SparseCodes:
+        if self.request.task is Task.POSTERIOR:
+            return super().sparse_codes(rows)
+        gains = self.gains(rows)
+        codes, residuals, verified = self.inner.sparse_codes(rows / gains[:, None])
+        codes.data *= np.repeat(gains, np.diff(codes.indptr))
+        return SparseCodes(codes, residuals * gains[:, None], verified)
 
     def likelihood(self, rows: Array) -> Likelihood:
         mixture, is_empty = self._mixture(rows), np.isnan(rows).all(axis=1)
@@ -166,16 +164,6 @@ class WithGains(Engine):
             levels = np.log(np.maximum(slopes + trends, slopes / 10)) + curves.powers * middle[:, 0]
         has_missed = (np.abs(trends) * np.sqrt(variances) > _MAX_MISS) & (slopes > 0)
         return mixture, curves._replace(levels=levels), has_missed
-
-
-class SparseWithGains(WithGains, SparseEngine):
-    inner: SparseEngine
-
-    def sparse_codes(self, rows: Array) -> SparseCodes:
-        gains = self.gains(rows)
-        codes, residuals, verified = self.inner.sparse_codes(rows / gains[:, None])
-        codes = sparse.csr_matrix(sparse.diags(gains) @ codes).sorted_indices()
-        return SparseCodes(codes, residuals * gains[:, None], verified)
 
 
 def _at_each_gain(

@@ -17,7 +17,6 @@ from ..choose import choose_engine
 from ..ep.engine import ExpectationPropagation
 from ..interface import Request, Task
 from ..large.size import is_crowded, is_large
-from ..large.supports import SparseEngine
 from ..tilted import tilt_cavities
 
 # The code exceeded 3% of the time, over the median. Laplace has 5, and a power of 0.5 has 10.
@@ -29,14 +28,10 @@ class SlopesFromCodes:
     """From MAP codes. This serves any problem, and is close where codes are truly sparse."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.engine = problem, choose_engine(problem, Request(Task.CODES))
+        self.engine = choose_engine(problem, Request(Task.CODES))
 
     def slopes(self, rows: Array) -> Array:
-        if isinstance(self.engine, SparseEngine):
-            residuals = self.engine.sparse_codes(rows).residuals
-        else:
-            residuals = rows - self.engine.codes(rows).values @ self.problem.atoms
-        return np.nansum(rows * residuals, axis=1)
+        return np.nansum(rows * self.engine.sparse_codes(rows).residuals, axis=1)
 
 
 class GaussianSlopes:

@@ -13,23 +13,23 @@ optimization", for working sets.
 """
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._kernels.compile import inline, kernel, step
-from ..._kernels.linalg import add_outer, combine, dot, inner
+from ..._kernels.linalg import add_outer, combine, dot, inner, subtract
 from ..._kernels.simd import lanes, padded, splat, store
 from ..._model.standard import Problem
 from ..._types import Array
 from ..gram import SKEW
-from ..interface import Request, Task
+from ..interface import Request, SparseCodes, Task
 from ..map import fallback
-from ..map.active_set import allowance, enter, settle
-from .screen import Screen, Shortlists, scan, subtract
+from ..map.active_set import allowance, enter, put_away, settle
+from ..supports import Supports
+from .screen import Screen, Shortlists, scan
 from .size import is_large
-from .supports import SparseCodes, SparseEngine, Supports
+from .supports import SparseEngine
 
 _ATOMS_PER_LISTED = 128  # longer lists cost more to scan than they save in products
 _MAX_ROUNDS, _ROUGH_ROUNDS = 100, 2
@@ -91,7 +91,7 @@ class ShortlistLasso(SparseEngine):
 
     @classmethod
     def handles(cls, problem: Problem, request: Request) -> bool:
-        return is_large(*problem.atoms.shape) and problem.density.is_laplace
+        return is_large(*problem.atoms.shape) and problem.density.is_laplace and not problem.ridge
 
     def sparse_codes(self, rows: Array) -> SparseCodes:
         n_atoms, n_features = self.problem.atoms.shape
@@ -107,13 +107,9 @@ class ShortlistLasso(SparseEngine):
             )
             _solve_rows(self.lasso, found, pending, lists, self._work(lists), status)
             pending = np.flatnonzero(status == _PENDING)
-        codes, verified = found.as_matrix(n_atoms), status == _OPTIMAL
-        is_lost = status == _FAILED if self.request.rough else ~verified
-        if is_lost.any():
-            codes = codes.tolil()
-            for i in np.flatnonzero(is_lost).tolist():
-                codes[i], verified[i] = self._finish(found, i)
-        return SparseCodes(codes.tocsr(), found.residuals, verified)
+        failed = status == _FAILED if self.request.rough else status != _OPTIMAL
+        codes = found.as_codes(n_atoms, status == _OPTIMAL)
+        return fallback.finish_rows(self.problem, rows, codes, failed)
 
     def _work(self, lists: Shortlists) -> _Work:
         capacity, n_features = min(self.problem.atoms.shape), self.problem.atoms.shape[1]
@@ -128,16 +124,6 @@ class ShortlistLasso(SparseEngine):
             unit=padded(n_features, dtype=np.float32),
             **{name: padded(capacity) for name in by_place},
         )
-
-    def _finish(self, found: Supports, i: int) -> tuple[Array, bool]:
-        """The slow method, for a row that failed its check."""
-        seen = found.observed[i] > 0
-        atoms = self.problem.atoms if seen.all() else self.problem.atoms[:, seen]
-        code, verified = fallback.finish(
-            replace(self.problem, atoms=atoms), found.rows[i, seen], found.code(i, len(atoms))
-        )
-        found.residuals[i, seen] = found.rows[i, seen] - code @ atoms
-        return code, verified
 
 
 @kernel
@@ -160,7 +146,9 @@ def _solve_rows(
             status[i] = _OPTIMAL
         elif moved == 0:  # more atoms are in doubt than a list holds
             status[i] = _FAILED
-        _put_away(lasso, found, i, work, size)
+        for a in range(size):
+            work.limits[work.members[a]] = lasso.penalty
+        put_away(found, i, work, size)
 
 
 @step
@@ -177,21 +165,6 @@ def _take_up(lasso: _Lasso, found: Supports, i: int, work: _Work) -> int:
         work.members[size], work.values[size], work.limits[j] = j, value, np.inf
         work.signs[size] = 1.0 if value > 0 or lasso.positive else -1.0
     return found.sizes[i]
-
-
-@step
-def _put_away(lasso: _Lasso, found: Supports, i: int, work: _Work, size: int) -> None:
-    """Note a row's support, and clear the work arrays."""
-    found.sizes[i], zero = size, splat(work.values, 0)
-    for a in range(size):
-        found.members[i, a], found.values[i, a] = work.members[a], work.values[a]
-        work.limits[work.members[a]] = lasso.penalty
-    for j in range(0, size, lanes(work.values)):
-        store(work.values, j, zero)
-        store(work.signs, j, zero)
-        store(work.overlaps, j, zero)
-        for a in range(size):
-            store(work.inverse, (a, j), zero)
 
 
 @step

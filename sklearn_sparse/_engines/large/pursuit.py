@@ -12,14 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.compile import kernel, step
-from ..._kernels.linalg import inner
+from ..._kernels.linalg import inner, subtract
 from ..._kernels.simd import padded
 from ..._model.standard import Problem
 from ..._types import Array
-from ..interface import Request, Task
-from .screen import INVISIBLE, Screen, Shortlists, scan, subtract
+from ..interface import Request, SparseCodes, Task
+from ..supports import Supports, set_residual
+from .screen import INVISIBLE, Screen, Shortlists, scan
 from .size import is_large
-from .supports import SparseCodes, SparseEngine, Supports
+from .supports import SparseEngine
 
 _ATOMS_PER_LISTED = 64
 _FEATURES_PER_STEP = 24  # a list goes stale as the steps taken with it span more of the space
@@ -85,7 +86,7 @@ class ShortlistPursuit(SparseEngine):
         verified = status == _VERIFIED
         for i in np.flatnonzero(~verified).tolist():
             verified[i] = self._refit(found, i)
-        return SparseCodes(found.as_matrix(n_atoms), found.residuals, verified)
+        return found.as_codes(n_atoms, verified)
 
     def _refit(self, found: Supports, i: int) -> bool:
         """Least squares by a method that nearly dependent atoms do not upset."""
@@ -170,16 +171,12 @@ def _add(atoms: Array, found: Supports, i: int, j: int, work: _Work, size: int) 
 def _set_values(atoms: Array, found: Supports, i: int, work: _Work) -> bool:
     """Solve for the values, and check them against the atoms themselves."""
     row, residual, values, size = found.rows[i], found.residuals[i], found.values[i], found.sizes[i]
-    for f in range(len(row)):
-        residual[f] = row[f]
     for a in range(size - 1, -1, -1):
         value = work.parts[a]
         for later in range(a + 1, size):
             value -= work.factor[later, a] * values[later]
         values[a] = value / work.factor[a, a]
-        subtract(residual, values[a], atoms[found.members[i, a]])
-    for f in range(len(row)):
-        residual[f] *= found.observed[i, f]
+    set_residual(atoms, found, i)
     allowed, is_met = _TOLERANCE**2 * inner(row, row), True
     for a in range(size):
         squared_norm = inner(work.factor[a][: a + 1], work.factor[a][: a + 1])

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._kernels.compile import inline, kernel, step
+from ..._kernels.compile import kernel, step
 from ..._kernels.linalg import float32_error, inner
 from ..._kernels.simd import (
     if_greater,
@@ -149,10 +149,3 @@ def scan(screen: Array, listed: Array, residual: Array, unit: Array, out: Array)
         out[k], out[k + 1] = lane_sum(a), lane_sum(b)
         out[k + 2], out[k + 3] = lane_sum(c), lane_sum(d)
     return length
-
-
-@inline
-def subtract(target: Array, factor: float, source: Array) -> None:
-    """``target -= factor * source``, of vectors that need no padding."""
-    for f in range(len(target)):
-        target[f] -= factor * source[f]

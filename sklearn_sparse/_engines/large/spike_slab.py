@@ -20,17 +20,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.compile import kernel, step
-from ..._kernels.linalg import inner
+from ..._kernels.linalg import inner, subtract
 from ..._model.standard import Problem
 from ..._types import Array
 from ...priors import Laplace
 from ...priors._density import Density
 from ...priors._spike_slab import SpikeSlabDensity
-from ..interface import Likelihood, Request, Task
+from ..interface import Likelihood, Request, SparseCodes, Task
+from ..supports import Supports, set_residual
 from .lasso import ShortlistLasso
-from .screen import Shortlists, subtract
+from .screen import Shortlists
 from .size import MAX_GRAM_ATOMS, is_crowded
-from .supports import SparseCodes, SparseEngine, Supports
+from .supports import SparseEngine
 
 _LISTED = 24  # atoms in a round, and one more for every two in the support
 _START_SIGMAS = 2.5  # the first support's penalty is the row's RMS, and at least this
@@ -129,7 +130,7 @@ class ShortlistSupports(SparseEngine):
             )
             pending = np.flatnonzero(status == _PENDING)
         verified = (status == _VERIFIED) & self.is_exact
-        return SparseCodes(found.as_matrix(n_atoms), found.residuals, verified), doubts
+        return found.as_codes(n_atoms, verified), doubts
 
     def _start(self, rows: Array) -> Supports:
         """From a lasso's support. Greedy moves from none lose their way in rows of many atoms."""
@@ -266,17 +267,13 @@ def _gain(prior: _Prior, work: _Work, k: int, count: int) -> float:
 def _put_away(prior: _Prior, found: Supports, i: int, work: _Work, count: int) -> bool:
     """Note the support, and check its values against the atoms themselves."""
     row, residual, size = found.rows[i], found.residuals[i], 0
-    for f in range(len(row)):
-        residual[f] = row[f]
     for k in range(count):
         if work.tableau[k, k] < 0 and size < found.members.shape[1]:
             found.members[i, size] = work.candidates[k]
             found.values[i, size] = work.tableau[count, k]
-            subtract(residual, work.tableau[count, k], prior.atoms[work.candidates[k]])
             size += 1
-    for f in range(len(row)):
-        residual[f] *= found.observed[i, f]
     found.sizes[i], allowed, is_met = size, _TOLERANCE**2 * inner(row, row), True
+    set_residual(prior.atoms, found, i)
     for a in range(size):
         atom = prior.atoms[found.members[i, a]]
         error = inner(residual, atom) - found.values[i, a] / prior.variance

@@ -6,7 +6,8 @@ is under a threshold elsewhere. Each round recomputes ``c`` from scratch, which 
 optimality, and then adds the atoms that violate it most. The inverse of the support's Gram block is
 kept up to date. Every move lowers the objective, so ties and duplicate atoms need no care, and
 an atom in the span of the support pushes another out before it enters. A concave penalty is
-handled by replacing each ``φ`` with its current tangent.
+handled by replacing each ``φ`` with its current tangent, and a ridge term by adding it to the
+diagonal of ``G``.
 
 For wide rows, ``B x`` may come from a float32 product, with a bound on its error. An atom that
 could be over its threshold within that bound gets its float64 value before it is considered, so
@@ -35,6 +36,7 @@ from ..._kernels.simd import (
 )
 from ..._types import Array
 from ..gram import SKEW, Dictionary, fill_gram_row, for_holes
+from ..supports import Supports, set_residual
 from .penalty import Table, evaluate
 
 _TOLERANCE = 1e-9  # on the optimality conditions, as a share of the penalty's slope
@@ -45,12 +47,11 @@ _CHECK_COST_PER_ENTRY = 1000  # a round admits one more atom for each this many 
 
 
 class Correlations(NamedTuple):
-    """A block of rows as the solver sees them. The last three have one row for all, or one each."""
+    """A block of rows as the solver sees them. The last two have one row for all, or one each."""
 
     values: Array  # B x
-    data: Array  # x
     margins: Array  # for each row, the largest error in its `values`
-    observed: Array  # 1 or 0 for each feature; no rows at all if nothing is missing
+    has_holes: bool
     thresholds: Array  # the |c| above which an atom enters; infinite in the padding
     entry_slopes: Array  # φ' of an atom that has just entered
 
@@ -80,58 +81,72 @@ class _Work(NamedTuple):
 _BY_PLACE = ("values", "signs", "slopes", "overlaps", "direction", "column")
 
 
-def solve(
-    dictionary: Dictionary, rows: Correlations, table: Table, positive: bool, shape: tuple[int, int]
-) -> tuple[Array, Array]:
-    """The codes, and which of them were verified. `shape` is that of the unpadded atoms."""
-    n_atoms, n_features = shape
-    capacity = min(shape)
-    work = _Work(
+def make_work(n_atoms: int, n_features: int, capacity: int) -> _Work:
+    return _Work(
         members=np.zeros(capacity + 1, np.uintp),
         inverse=padded(capacity, capacity + SKEW),
         masked=padded(n_features),
-        **{name: padded(capacity) for name in _BY_PLACE},
-        **{name: padded(n_atoms) for name in ("current", "limits", "doubts", "known")},
-        **{name: padded(1) for name in ("excesses", "violators")},
+        **dict(zip(_BY_PLACE, padded(len(_BY_PLACE), capacity), strict=False)),
+        **dict(zip(("current", "limits", "doubts", "known"), padded(4, n_atoms), strict=True)),
+        **dict(zip(("excesses", "violators"), padded(2, 1), strict=False)),
     )
-    if len(rows.observed):
+
+
+def solve(
+    dictionary: Dictionary, found: Supports, rows: Correlations, table: Table, positive: bool
+) -> Array:
+    """Put the codes and their residuals in `found`, and say which of them were verified."""
+    work = make_work(rows.values.shape[1], found.rows.shape[1], found.members.shape[1])
+    if rows.has_holes:
         dictionary = for_holes(dictionary)
-    codes = np.zeros((len(rows.values), n_atoms))
-    verified = np.zeros(len(codes), bool)
-    _solve_rows(dictionary, rows, table, positive, work, codes, verified)
-    return codes, verified
+    verified = np.zeros(len(found.rows), bool)
+    _solve_rows(dictionary, found, rows, table, positive, work, verified)
+    return verified
 
 
 @kernel
 def _solve_rows(
     dictionary: Dictionary,
+    found: Supports,
     rows: Correlations,
     table: Table,
     positive: bool,
     work: _Work,
-    codes: Array,
     verified: Array,
 ) -> None:
-    for i in range(len(codes)):
-        size, verified[i] = _solve_row(dictionary, rows, i, table, positive, work)
+    for i in range(len(verified)):
+        size, verified[i] = _solve_row(dictionary, found, rows, i, table, positive, work)
+        put_away(found, i, work, size)
+        set_residual(dictionary.atoms, found, i)
+
+
+@inline
+def put_away(found: Supports, i: int, work: _Work, size: int) -> None:
+    """Note a row's support, and clear the work arrays."""
+    found.sizes[i], zero = size, splat(work.values, 0)
+    for a in range(size):
+        found.members[i, a], found.values[i, a] = work.members[a], work.values[a]
+    for j in range(0, size, lanes(work.values)):
+        store(work.values, j, zero)
+        store(work.signs, j, zero)
+        store(work.overlaps, j, zero)
         for a in range(size):
-            codes[i, work.members[a]] = work.values[a]
-        zero = splat(codes, 0)
-        for j in range(0, size, lanes(codes)):
-            store(work.values, j, zero)
-            store(work.signs, j, zero)
-            store(work.overlaps, j, zero)
-            for a in range(size):
-                store(work.inverse, (a, j), zero)
+            store(work.inverse, (a, j), zero)
 
 
 @inline
 def _solve_row(
-    dictionary: Dictionary, rows: Correlations, i: int, table: Table, positive: bool, work: _Work
+    dictionary: Dictionary,
+    found: Supports,
+    rows: Correlations,
+    i: int,
+    table: Table,
+    positive: bool,
+    work: _Work,
 ) -> tuple[int, bool]:
     rule = min(i, len(rows.thresholds) - 1)
     start, thresholds = rows.values[i], rows.thresholds[rule]
-    masked, curved = len(rows.observed) > 0, len(table.segments) > 0
+    masked, curved = rows.has_holes, len(table.segments) > 0
     for j in range(0, len(start), lanes(start)):
         store(work.doubts, j, splat(start, rows.margins[i]))
         store(work.limits, j, load(thresholds, j) - rows.margins[i])
@@ -156,7 +171,7 @@ def _solve_row(
                 break
             work.excesses[lane] = 0
             if work.doubts[j]:
-                start[j] = inner(rows.data[i], dictionary.atoms[j])
+                start[j] = inner(found.rows[i], dictionary.atoms[j])
                 work.doubts[j], work.limits[j] = 0, thresholds[j]
             for a in range(size):
                 work.overlaps[a] = dictionary.gram[work.members[a], j]
@@ -164,7 +179,7 @@ def _solve_row(
             remaining = (pull if positive else abs(pull)) - thresholds[j]
             if remaining > (_MIN_EXCESS_SHARE * excess if turn else 0.0):
                 if masked and not work.known[j]:
-                    fill_gram_row(dictionary, rows.observed[i], j, work.masked)
+                    fill_gram_row(dictionary, found.observed[i], j, work.masked)
                     work.known[j] = 1
                 slope = rows.entry_slopes[rule, j]
                 size, entered = enter(dictionary.gram[j, j], j, pull, slope, thresholds, work, size)

@@ -1,16 +1,17 @@
 """MAP codes for any prior: run the fast method that fits, check it, and finish what fails."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from ..._kernels.linalg import float32_error
 from ..._kernels.simd import padded, padded_copy
 from ..._model.standard import Problem
 from ..._types import Array
 from .. import gram
-from ..interface import Codes, Engine, Request, Task
+from ..interface import Engine, Request, SparseCodes, Task
+from ..supports import Supports
 from . import active_set, fallback, newton
 from .penalty import entry_rules, flat_table, tabulate
 
@@ -37,7 +38,7 @@ class MapSolver(Engine):
         is_wide = problem.atoms.shape[1] >= _MIN_SCREEN_FEATURES
         may_screen = density.is_laplace and is_wide and 1e-8 < self.longest < 1e8
         self.screen = problem.atoms.astype(np.float32) if may_screen else None
-        self.dictionary = gram.prepare(problem.atoms, with_transpose=not may_screen)
+        self.dictionary = gram.prepare(problem.atoms, not may_screen, problem.ridge)
         self.rules = self._entry_rules(self.squared_norms, exact=not sketch)
         if not (self.table.concave or sketch):
             # float32 resolves the prior's curvature beside the atoms' unless the noise is tiny.
@@ -65,16 +66,18 @@ class MapSolver(Engine):
         thresholds[:, : len(self.problem.atoms)], slopes[:, : len(self.problem.atoms)] = rules
         return thresholds, slopes
 
-    def codes(self, rows: Array) -> Codes:
-        missing = np.isnan(rows)
-        if not missing.any():
-            return Codes(*self._encode(rows, None))
-        codes, verified = np.empty((len(rows), len(self.problem.atoms))), np.empty(len(rows), bool)
-        holed = missing.any(axis=1)
-        codes[holed], verified[holed] = self._encode(np.nan_to_num(rows[holed]), ~missing[holed])
-        if not holed.all():
-            codes[~holed], verified[~holed] = self._encode(rows[~holed], None)
-        return Codes(codes, verified)
+    def sparse_codes(self, rows: Array) -> SparseCodes:
+        holed = np.isnan(rows).any(axis=1)
+        if holed.all() or not holed.any():
+            return self._encode(rows, bool(holed.any()))
+        parts = self._encode(rows[~holed], False), self._encode(rows[holed], True)
+        values, residuals, verified = zip(*parts, strict=True)
+        back = np.argsort(np.argsort(holed, kind="stable"))
+        return SparseCodes(
+            sparse.vstack(values, "csr")[back],
+            np.vstack(residuals)[back],
+            np.hstack(verified)[back],
+        )
 
     @cached_property
     def _with_transpose(self) -> gram.Dictionary:
@@ -93,38 +96,30 @@ class MapSolver(Engine):
                 return padded_copy(rows.astype(np.float32) @ self.screen.T)[: len(rows)], margins
         return rows @ self._with_transpose.by_feature[: rows.shape[1]], np.zeros(len(rows))
 
-    def _encode(self, rows: Array, observed: Array | None) -> tuple[Array, Array]:
-        problem, table = self.problem, self.table
+    def _encode(self, rows: Array, has_holes: bool) -> SparseCodes:
+        problem, table, (n_atoms, n_features) = self.problem, self.table, self.problem.atoms.shape
         positive, is_laplace = problem.density.positive, problem.density.is_laplace
-        rules, norms, weights = self.rules, self.squared_norms, np.ones((1, rows.shape[1]))
-        if observed is not None:
-            weights = np.ascontiguousarray(observed, dtype=float)
-            if not is_laplace:
-                norms = weights @ problem.atoms.T**2
-                rules = self._entry_rules(norms, exact=False)
+        found = Supports.empty(rows, n_atoms if problem.ridge else min(n_atoms, n_features))
+        rules, norms = self.rules, self.squared_norms
+        if has_holes and not is_laplace:
+            norms = found.observed @ problem.atoms.T**2
+            rules = self._entry_rules(norms, exact=False)
 
-        correlations, margins = self._correlations(rows)
-        masks = weights[:0] if observed is None else weights
-        block_of_rows = active_set.Correlations(
-            correlations, np.ascontiguousarray(rows), margins, masks, *rules
-        )
-        dictionary = self.dictionary if observed is None else self._with_transpose
+        correlations = active_set.Correlations(*self._correlations(found.rows), has_holes, *rules)
+        dictionary = self._with_transpose if has_holes else self.dictionary
         # Where the penalty is not concave, this only picks the codes that start out large.
         start = table if table.concave else flat_table(0.0)
-        codes, verified = active_set.solve(
-            dictionary, block_of_rows, start, positive, problem.atoms.shape
-        )
+        verified = active_set.solve(dictionary, found, correlations, start, positive)
+        if self.sketch or not table.concave:
+            found.sizes[~verified], found.residuals[~verified] = 0, found.rows[~verified]
+        result = found.as_codes(n_atoms, verified)
         if self.sketch:
-            return np.where(verified[:, None], codes, 0), verified
-        if not table.concave:
-            codes[~verified] = 0
-            block = newton.Block(rows, weights, norms)
-            newton.refine(self.by_feature, self.rough, block, table, positive, codes)
+            return result
         if not is_laplace:
-            verified = fallback.is_stationary(problem, rows, observed, codes)
-
-        for i in np.flatnonzero(~verified):
-            seen = slice(None) if observed is None else observed[i]
-            visible = replace(problem, atoms=problem.atoms[:, seen])
-            codes[i], verified[i] = fallback.finish(visible, rows[i, seen], codes[i])
-        return codes, verified
+            codes = result.values.toarray()
+            if not table.concave:
+                block = newton.Block(found.rows, found.observed[: len(norms)], norms)
+                newton.refine(self.by_feature, self.rough, block, table, positive, codes)
+            result = SparseCodes.from_dense(codes, problem.atoms, rows, verified)
+            verified[:] = fallback.is_stationary(problem, found.rows, result.residuals, codes)
+        return fallback.finish_rows(problem, rows, result, ~verified)

@@ -8,6 +8,7 @@ from scipy.optimize import brentq
 
 from ..._model.standard import Problem
 from ..._types import Array
+from ..interface import SparseCodes
 
 _TOLERANCE = 1e-6  # as a share of the largest correlation of the residual
 _ROUNDING = 1e-14  # added to that, as a share of the terms that make up a correlation
@@ -31,10 +32,9 @@ def _allowance(problem: Problem, rows: Array, codes: Array, pulls: Array) -> Arr
     return _TOLERANCE * np.abs(pulls).max(axis=-1) + _ROUNDING * norms.max() * terms
 
 
-def is_stationary(problem: Problem, rows: Array, observed: Array | None, codes: Array) -> Array:
+def is_stationary(problem: Problem, rows: Array, residuals: Array, codes: Array) -> Array:
     """Which codes meet the first-order conditions. `rows` is zero where it is not observed."""
-    residuals = rows - codes @ problem.atoms
-    pulls = (residuals if observed is None else residuals * observed) @ problem.atoms.T
+    pulls = residuals @ problem.atoms.T
     allowed = _allowance(problem, rows, codes, pulls)
     support = codes != 0
     if support.all():
@@ -49,6 +49,24 @@ def is_stationary(problem: Problem, rows: Array, observed: Array | None, codes: 
         excess = _excess(problem, codes[doubtful], pulls[doubtful])
         passed[doubtful] = excess.max(axis=1) <= allowed[doubtful]
     return passed
+
+
+def finish_rows(problem: Problem, rows: Array, found: SparseCodes, failed: Array) -> SparseCodes:
+    """`found`, with the slow method's codes for the rows that have `failed`."""
+    if not failed.any():
+        return found
+    codes = found.values.tolil()
+    for i in np.flatnonzero(failed).tolist():
+        seen = ~np.isnan(rows[i])
+        visible = problem.atoms if seen.all() else problem.atoms[:, seen]
+        atoms, row = visible, rows[i, seen]
+        if problem.ridge:  # the same as an axis of its own for each atom, along which the row is 0
+            atoms = np.hstack([atoms, problem.ridge**0.5 * np.eye(len(atoms))])
+            row = np.append(row, np.zeros(len(atoms)))
+        start = found.values[[i]].toarray()[0]
+        code, found.verified[i] = finish(Problem(atoms, problem.density), row, start)
+        codes[i], found.residuals[i, seen] = code, rows[i, seen] - code @ visible
+    return found._replace(values=codes.tocsr())
 
 
 def finish(problem: Problem, row: Array, code: Array) -> tuple[Array, bool]:

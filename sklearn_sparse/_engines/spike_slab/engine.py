@@ -15,13 +15,13 @@ from ...priors._spike_slab import SpikeSlabDensity
 from .. import gram
 from ..ais import summarise_chains
 from ..interface import (
-    Codes,
     Draw,
     Engine,
     Likelihood,
     Posterior,
     Prediction,
     Request,
+    SparseCodes,
     Statistics,
     Support,
     Task,
@@ -67,10 +67,13 @@ class SupportSampler(Engine):
         seeds = _row_seeds(rows) if seeds is None else seeds
         return chain, kernels.Block(np.ascontiguousarray(rows), seeds, self.squares, self.variance)
 
-    def codes(self, rows: Array) -> Codes:
+    def sparse_codes(self, rows: Array) -> SparseCodes:
+        if self.request.task is Task.POSTERIOR:
+            return super().sparse_codes(rows)
         codes, verified = np.zeros((len(rows), len(self.logits))), np.zeros(len(rows), bool)
         kernels.find_codes(*self._prepare(rows), codes, verified)
-        return Codes(codes, verified & self.is_exact & self._are_posterior_means(rows, codes))
+        verified &= self.is_exact & self._are_posterior_means(rows, codes)
+        return SparseCodes.from_dense(codes, self.problem.atoms, rows, verified)
 
     def _are_posterior_means(self, rows: Array, codes: Array) -> Array:
         """Check the values on each support against the atoms themselves. Clears diverged codes."""

@@ -48,7 +48,7 @@ class Sums(NamedTuple):
 class Coded(NamedTuple):
     """A batch in blocks of float32, as multiples of the data's size. Missing entries are zero."""
 
-    codes: list[sparse.csr_matrix]
+    codes: list[sparse.csr_array]
     residuals: list[Array]
     sums: Sums
 
@@ -70,7 +70,7 @@ def code(coding: Coding, data: Rows, index: Array, n_jobs: int | None) -> Coded:
 class _Blocks(NamedTuple):
     """Lists, so that adding up joins them."""
 
-    codes: list[sparse.csr_matrix]
+    codes: list[sparse.csr_array]
     residuals: list[Array]
     sums: list[Sums]
 
