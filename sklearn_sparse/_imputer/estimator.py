@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,10 @@ from tqdm import tqdm
 from .._base.callbacks import CallbackSupportMixin, fit_task
 from .._base.frames import as_output
 from .._base.warning import warn
-from .._checks import check_flag, draw_seed
+from .._checks import check_flag, check_option, draw_seed
 from .._data.containers import read_container, read_rows
-from .._data.rows import Rows
+from .._data.placeholders import Placeholders
+from .._data.rows import Rows, block_size
 from .._learner import fit_warnings
 from .._learner.estimator import SparseCodingLearner
 from .._learner.wrapper import LearnerWrapper
@@ -31,6 +33,9 @@ from . import filling
 from .fit import TableModel, fit_table
 
 _FEW_ENTRIES = 10  # in a column. With fewer, its intervals are too narrow.
+# The learner's parameters that say nothing of which model to fit, or how.
+_NOT_OF_THE_FIT = {"verbose", "n_jobs", "random_state", "wild_rows", "sparse_output", "split_sign"}
+_NOT_OF_THE_FIT |= {"transform_method", "transform_n_nonzero_coefs"}
 
 
 class SparseCodingImputer(
@@ -40,14 +45,15 @@ class SparseCodingImputer(
 
     It takes the place of scikit-learn's imputers, on columns in any units. Observed entries come
     back unchanged. ``learner_.impute(X, return_std=True)`` tells how sure each filled one is.
+    Nothing is learned or filled from a placeholder such as -9999, and `fit` warns of those.
 
     Parameters
     ----------
     learner : SparseCodingLearner, default=None
         The model of the rows, which is cloned. None fits a Gaussian model, with no sparse codes
         and a sigma for each column, and chooses its size and shrinkage by hiding observed entries.
-        Setting ``learner__beta`` or the like on None starts from
-        ``SparseCodingLearner(prior="gaussian", sigma="learn_per_feature")``.
+        It stands for ``SparseCodingLearner(prior="gaussian", sigma="learn_per_feature")``. A
+        learner with another model or optimiser, as after setting ``learner__beta``, fits itself.
     add_indicator : bool, default=False
         Append a column of zeros and ones for each column that had missing values in `fit`.
     sample_posterior : bool, default=False
@@ -91,6 +97,7 @@ class SparseCodingImputer(
 
     _kept: Array  # for each column, whether `fit` observed any of it
     _had_holes: Array
+    _placeholders: Placeholders
     n_features_in_: int
 
     def __init__(
@@ -134,18 +141,23 @@ class SparseCodingImputer(
         with self._restored_on_error(), worker_threads():
             table, learner = self._read(X, reset=True), self._new_learner()
             self._bounds()
-            n_observed = table.fold(_count_observed, operator.add, None)
-            self._kept, self._had_holes = n_observed > 0, n_observed < table.n_rows
+            self._placeholders = _find_placeholders(table, learner)
+            count = partial(_count_entries, self._placeholders)
+            n_holes, n_placeholders = table.fold(count, operator.add, None)
+            n_observed = table.n_rows - n_holes - n_placeholders
+            self._kept, self._had_holes = n_observed > 0, n_holes > 0
             if not self._kept.any():
-                raise ValueError("X must have at least one observed entry, but all are missing.")
+                raise ValueError(
+                    "X must have at least one observed entry, but all are missing or placeholders."
+                )
             data = self._kept_columns(table, needs_sizes=True)
             with fit_task(self, X, y, table.n_rows, max_parts=1) as task:
                 with task.handed_to(learner):
-                    found = self._fit_learner(learner, data, n_observed[self._kept])
+                    rare = self._fit_learner(learner, data, n_observed[self._kept])
                 if hasattr(self, "feature_names_in_"):
                     learner.feature_names_in_ = self.feature_names_in_[self._kept]
                 self.learner_ = learner
-        fit_warnings.give(found)
+        fit_warnings.give([self._placeholders_seen(n_placeholders), rare])
         return self
 
     def transform(self, X: Any) -> Any:
@@ -221,7 +233,9 @@ class SparseCodingImputer(
     def _columns(self) -> filling.Columns:
         is_kept = self._kept | bool(self.keep_empty_features)
         has_indicator = self._had_holes & bool(self.add_indicator)
-        return filling.Columns(self._kept, is_kept, has_indicator, *self._bounds())
+        return filling.Columns(
+            self._kept, is_kept, has_indicator, *self._bounds(), self._placeholders
+        )
 
     def _kept_columns(self, table: Rows, needs_sizes: bool = False) -> Rows:
         return table if self._kept.all() else read_container(table.X[:, self._kept], needs_sizes)
@@ -232,19 +246,31 @@ class SparseCodingImputer(
 
     def _fit_learner(
         self, learner: SparseCodingLearner, data: Rows, n_observed: Array
-    ) -> list[Warning | None]:
-        """Returns the warnings that the user has yet to be given."""
-        if self.learner is not None:
+    ) -> Warning | None:
+        """Returns the warning that the user has yet to be given."""
+        if not self._is_default(learner):
             learner.fit(data.X)
-            return [self._rare_columns(n_observed, data.n_rows)]
-        with tqdm(desc="fit", unit=" steps", disable=not self.verbose) as bar:
-            found = fit_table(data, draw_seed(learner.random_state), bar.update)
-        self._fit_wrapped(learner.set_params(**_fixed_model(found), verbose=0), found.rows)
-        learner.mean_ = found.mean  # it allows for outliers, which the rows' own mean does not
+            return self._rare_columns(n_observed, data.n_rows)
+        placeholders = self._placeholders.of_columns(self._kept)
+        with tqdm(desc="fit", unit=" steps", disable=not learner.verbose) as bar:
+            found = fit_table(data, placeholders, draw_seed(learner.random_state), bar.update)
+        learner.set_params(**_fixed_model(found), verbose=0)._fit(found.rows)
         if np.any(found.units != 1):
             _change_units(learner, found)
-        rare = self._rare_columns(found.n_observed, len(found.rows))
-        return [fit_warnings.wild_rows(found.n_wild), rare]
+        return self._rare_columns(found.n_observed, len(found.rows))
+
+    def _is_default(self, learner: SparseCodingLearner) -> bool:
+        given, default = learner.get_params(), self._default_learner().get_params()
+        return all(np.array_equal(given[n], default[n]) for n in default.keys() - _NOT_OF_THE_FIT)
+
+    def _placeholders_seen(self, counts: Array) -> Warning | None:
+        if not (names := fit_warnings.column_names(self, counts > 0)):
+            return None
+        return UserWarning(
+            f"{counts.sum()} placeholder(s) such as -9999, in column(s) {names}, were not taken as "
+            "data. They come back unchanged: replace them with NaN to have them filled. If they "
+            "are real, call set_params(learner__wild_rows='keep')."
+        )
 
     def _rare_columns(self, n_observed: Array, n_rows: int) -> Warning | None:
         """The counts are of the modelled columns, in the rows that the model was fitted to."""
@@ -261,11 +287,16 @@ class SparseCodingImputer(
     def _save_private(self, attributes: dict[str, Any]) -> dict[str, Any]:
         if "_kept" not in attributes:
             return {}
-        return {"kept": attributes.pop("_kept"), "had_holes": attributes.pop("_had_holes")}
+        return {
+            "kept": attributes.pop("_kept"),
+            "had_holes": attributes.pop("_had_holes"),
+            "placeholders": attributes.pop("_placeholders")._asdict(),
+        }
 
     def _load_private(self, saved: dict[str, Any]) -> None:
         if saved:
             self._kept, self._had_holes = saved["kept"], saved["had_holes"]
+            self._placeholders = Placeholders(**saved["placeholders"])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -274,8 +305,17 @@ class SparseCodingImputer(
         return tags
 
 
-def _count_observed(rows: Array, weights: Array | None) -> Array:
-    return np.sum(~np.isnan(rows), axis=0)
+def _find_placeholders(table: Rows, learner: SparseCodingLearner) -> Placeholders:
+    check_option("learner__wild_rows", learner.wild_rows, "drop", "keep")
+    if learner.wild_rows == "keep":
+        return Placeholders.none(table.n_features)
+    index = table.draw_anywhere(block_size(table.n_features), np.random.default_rng(0))
+    return Placeholders.in_table(table, table.take(index))
+
+
+def _count_entries(placeholders: Placeholders, rows: Array, weights: Array | None) -> Array:
+    """Each column's holes, and its placeholders."""
+    return np.sum([np.isnan(rows), placeholders.mask(rows)], axis=1)
 
 
 def _fixed_model(found: TableModel) -> dict[str, Any]:
@@ -286,6 +326,8 @@ def _fixed_model(found: TableModel) -> dict[str, Any]:
         "n_components": len(lengths),
         "dict_init": found.atoms / lengths[:, None],
         "fit_dict": False,
+        "center": True,
+        "wild_rows": "keep",  # the rows have no placeholders left
         "widths": lengths / typical,
         "beta": float(typical**-2),
         "sigma": found.sigma,

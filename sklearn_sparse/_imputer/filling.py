@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data.containers import read_container
+from .._data.placeholders import Placeholders
 from .._data.rows import Rows
 from .._engines.interface import Engine, Request, Task
 from .._learner import jobs
@@ -18,13 +19,18 @@ _MAX_DRAWS = 30  # of an entry that keeps falling outside its bounds
 
 
 class Columns(NamedTuple):
-    """Each field has an entry for each column of the input."""
+    """Each array has an entry for each column of the input."""
 
     is_modelled: Array  # `fit` observed some of it
     is_kept: Array  # it is in the output
     has_indicator: Array
     low: Array
     high: Array
+    placeholders: Placeholders
+
+    def evidence(self, rows: Array) -> Array:
+        """A copy of the entries from which others are filled."""
+        return self.placeholders.as_nan(rows).compress(self.is_modelled, axis=1)
 
 
 class FillMeans(jobs.Impute):
@@ -36,7 +42,7 @@ class FillMeans(jobs.Impute):
         self.outputs = [((int(columns.is_kept.sum() + columns.has_indicator.sum()),), dtype)]
 
     def run(self, form: StandardForm, engine: Engine, rows: Array) -> tuple[Array, ...]:
-        found = super().run(form, engine, rows.compress(self.columns.is_modelled, axis=1))
+        found = super().run(form, engine, self.columns.evidence(rows))
         return self._output(rows, found[0]), found[1]
 
     def _output(self, rows: Array, modelled: Array) -> Array:
@@ -59,7 +65,7 @@ class FillDraws(FillMeans):
         rngs = [np.random.default_rng([self.seed, *np.frombuffer(d, "<u4")]) for d in digests]
         rows, is_modelled = rows[:, :-1], self.columns.is_modelled
         low, high = self.columns.low[is_modelled], self.columns.high[is_modelled]
-        filled, converged = rows.compress(is_modelled, axis=1), np.ones(len(rows), bool)
+        filled, converged = self.columns.evidence(rows), np.ones(len(rows), bool)
         wanted = np.isnan(filled)
         # An entry outside its bounds is drawn again, given all the others of its row.
         for _ in range(_MAX_DRAWS):

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.placeholders import Placeholders
 from .._data.rows import Rows
 from .._engines.gaussian import MAX_FEATURES
 from .._learner.moments import Moments
-from .._learner.starting.wild_rows import wild_among
 from .._types import Array
 from . import covariance, validation, wide
 from .factors import Factors
@@ -27,23 +27,26 @@ class TableModel(NamedTuple):
     mean: Array
     atoms: Array  # for Gaussian codes of unit variance
     sigma: Array
-    rows: Array  # those that it was fitted to, with their holes filled
+    rows: Array  # those that it was fitted to, with their holes filled, and moved to that mean
     units: Array  # 1, except where a column's squares could underflow or swamp the others'
     n_observed: Array  # in each column of those rows
-    n_wild: int
 
 
-def fit_table(data: Rows, seed: int, on_step: Callable[[], object]) -> TableModel:
+def fit_table(
+    data: Rows, placeholders: Placeholders, seed: int, on_step: Callable[[], object]
+) -> TableModel:
     """Every column must have an observed entry."""
     rng = np.random.default_rng(seed)
     is_wide = data.n_features > np.clip(data.n_rows, _ALWAYS_NARROW, MAX_FEATURES)
     n_rows = max(_MAX_WIDE_ENTRIES // data.n_features, 256) if is_wide else _MAX_ROWS
-    sizes = data.fold(lambda rows, _: np.fmax.reduce(np.abs(rows)), np.fmax, None)
+    as_nan = placeholders.as_nan
+    sizes = data.fold(lambda rows, _: np.fmax.reduce(np.abs(as_nan(rows))), np.fmax, None)
     is_extreme = (sizes > _ORDINARY_SIZE) | ((sizes > 0) & (sizes < 1 / _ORDINARY_SIZE))
     units = np.where(is_extreme, np.ldexp(1.0, np.frexp(sizes)[1]), 1)  # which divide exactly
-    sample, n_wild = _without_wild_rows(data.take(data.draw(n_rows, rng)) / units)
+    sample = as_nan(data.take(data.draw(n_rows, rng))) / units
+    sample = sample[~np.isnan(sample).all(axis=1)]
     # The whole table stands in for a column that the sample has too little of.
-    whole = data.fold(lambda rows, _: Moments.of(rows / units), Moments.merge, None)
+    whole = data.fold(lambda rows, _: Moments.of(as_nan(rows) / units), Moments.merge, None)
     moments = Moments.of(sample)
     mean = np.where(moments.counts > 0, moments.means, whole.means)
     spreads = np.where(moments.counts > 1, moments.column_spreads, whole.column_spreads)
@@ -56,9 +59,9 @@ def fit_table(data: Rows, seed: int, on_step: Callable[[], object]) -> TableMode
         found = (_fit_wide if is_wide else _fit_narrow)(standard, rng, on_step)
         atoms, spreads = np.zeros((len(found.atoms), len(mean))), spreads[varies]
         atoms[:, varies], sigma[varies] = found.atoms * spreads, found.sigma * spreads
-        rows[:, varies] += found.rows * spreads
+        rows[:, varies] += (found.rows - found.rows.mean(axis=0) + found.mean) * spreads
         mean[varies] += found.mean * spreads
-    return TableModel(mean, atoms, sigma, rows, units, moments.counts, n_wild)
+    return TableModel(mean, atoms, sigma, rows, units, moments.counts)
 
 
 class _Standardised(NamedTuple):
@@ -94,8 +97,3 @@ def _fit_wide(
         on_step()
     mean, atoms, sigma = estimate
     return _Standardised(mean, spread * atoms, spread * sigma, completion.rows)
-
-
-def _without_wild_rows(sample: Array) -> tuple[Array, int]:
-    wild = wild_among(sample, per_feature=True)
-    return np.delete(sample, wild, axis=0), len(wild)

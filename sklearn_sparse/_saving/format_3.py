@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 Saved = dict[str, Any]
 
 
@@ -26,7 +28,10 @@ def _restorer(attributes: Saved, private: Saved) -> None:
 
 
 def _imputer(attributes: Saved, private: Saved) -> None:
-    pass
+    if private:  # `transform` took no value for a placeholder
+        high = np.full(len(private["kept"]), np.inf)
+        ranges = {"low": -high, "high": high, "centre": np.zeros(len(high))}
+        private["placeholders"] = ranges | {"values": np.zeros(0)}
 
 
 def _waveforms(attributes: Saved, private: Saved) -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn import datasets
+from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, SimpleImputer
@@ -132,10 +133,50 @@ def test_a_rare_flag_keeps_its_effect():
 
 
 def test_a_sentinel_is_reported_and_does_no_harm(imputer):
-    with pytest.warns(UserWarning, match="1 wild row") as caught:
+    with pytest.warns(UserWarning, match="^1 placeholder") as caught:
         other = SparseCodingImputer(random_state=0).fit(np.vstack([X, np.r_[-9999, X[0, 1:]]]))
     assert [each.filename for each in caught] == [__file__]
     assert error(other.transform(X), WINE, X) < 1.02 * error(imputer.transform(X), WINE, X)
+
+
+@pytest.mark.parametrize("n_rows", [1, 30, 120])
+@pytest.mark.parametrize("value", [-9999, 1e30])
+@pytest.mark.parametrize("draws", [False, True])
+def test_a_placeholder_counts_as_a_hole_and_comes_back_unchanged(n_rows, value, draws):
+    marked, holed = X.copy(), X.copy()
+    index = np.random.default_rng(0).permutation(len(X))[:n_rows]
+    marked[index, 4], holed[index, 4] = value, np.nan
+    with pytest.warns(UserWarning, match=rf"^{n_rows} placeholder.*column\(s\) \[4\]"):
+        filled = fill(marked, sample_posterior=draws)
+    expected = np.where(marked == value, value, fill(holed))
+    if draws:  # which follow a row's own values
+        assert np.all(np.abs(filled - expected) < 5 * WINE.std(axis=0))
+    else:
+        np.testing.assert_allclose(filled, expected)
+
+
+def test_a_placeholder_that_fit_never_saw_is_no_evidence_unless_all_values_are_real(imputer):
+    marked, holed = (np.c_[np.full(len(X), value), X[:, 1:]] for value in (-9999, np.nan))
+    loaded = pickle.loads(pickle.dumps(imputer))
+    np.testing.assert_allclose(loaded.transform(marked)[:, 1:], imputer.transform(holed)[:, 1:])
+    loaded.set_params(learner__wild_rows="keep").fit(X)
+    np.testing.assert_allclose(loaded.transform(marked), imputer.learner_.impute(marked))
+
+
+@pytest.mark.parametrize(
+    "params", [{"verbose": 0}, {"n_jobs": 2}, {"random_state": 5}, {"prior": "gaussian"}]
+)
+def test_a_nested_setting_that_leaves_the_model_alone_changes_nothing(imputer, params):
+    other = clone(imputer).set_params(**{f"learner__{name}": v for name, v in params.items()})
+    np.testing.assert_array_equal(clone(other).fit_transform(X), imputer.transform(X))
+
+
+def test_the_learners_mean_is_the_one_that_fills_also_as_the_learner_goes_on():
+    table = np.vstack([X, 3 * WINE[:1]])  # an outlier, which has less weight in the mean
+    imputer = SparseCodingImputer(random_state=0).fit(table)
+    mean = imputer.transform(np.full((1, 13), np.nan))[0]
+    np.testing.assert_allclose(imputer.learner_.mean_, mean)
+    np.testing.assert_allclose(imputer.learner_.partial_fit(mean[None]).mean_, mean)
 
 
 @pytest.mark.parametrize("table", [[[1.0, 2]], [[1, np.nan], [np.nan, 2]], [[0, 2], [2, np.nan]]])
