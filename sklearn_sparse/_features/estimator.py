@@ -27,7 +27,7 @@ from .._model.standard import StandardForm
 from .._parallel import worker_threads
 from .._types import Array, Seed
 from .._vectors import normalised
-from . import inputs
+from . import inputs, sampling
 from .coder import Coder, lift, with_own_axes, with_zeros
 from .judge import rms_length
 from .projection import Projection, Standardiser, fit_standardiser
@@ -36,6 +36,7 @@ from .settings import UNLABELLED, USUAL_ATOMS, Result, Settings, row_length
 from .table import Table
 
 _LEAST_WEIGHT = 1e-12  # training is in single precision
+_BLOCK_WORK = 2**32  # rows × atoms³ in one call of the solver, which Ctrl-C cannot stop
 _MEASURED_ROWS = 2048  # on which the features' scale and `components_` are measured
 # Without labels, atoms are learned for a few steps under a penalty that makes each a typical row.
 _UNLABELLED_STEPS, _UNLABELLED_PENALTY, _UNLABELLED_LENGTH = 150, 0.3, 8.0
@@ -64,8 +65,9 @@ class SparseCodingFeatures(
         `batch_size` act as usual, and `fit_method` and `tol` only without ``y``. Any other setting
         is refused.
     target_type : {"auto", "continuous", "binary", "multiclass"}, default="auto"
-        What ``y`` holds. "auto" follows ``type_of_target``, which takes whole numbers as classes.
-        Several columns, such as those of multilabel data, are taken as continuous.
+        What ``y`` holds. "auto" takes whole numbers as continuous if the rows change smoothly with
+        them, as with prices and counts, and as classes otherwise. Several columns, such as those
+        of multilabel data, are taken as continuous.
     n_jobs : int, default=None
         The number of threads that code rows, in joblib's sense. Results do not depend on it.
     random_state : int, RandomState or Generator, default=None
@@ -145,7 +147,8 @@ class SparseCodingFeatures(
         Parameters
         ----------
         X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
-            The rows. Beyond 100,000 rows or 67 million stored entries, a random sample is used.
+            The rows. Beyond 100,000 rows or 67 million stored entries, a sample is used, which
+            keeps rare classes whole. Repeats of a row count as its weight.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
             Class labels, or numbers to predict. If all are the same, they are ignored.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -165,15 +168,22 @@ class SparseCodingFeatures(
             data = read_rows(self, X, reset=True, needs_sizes=True)
             weights = read_weights(1 if sample_weight is None else sample_weight, data.n_rows)
             assert weights is not None
-            rows = inputs.training_rows(data, weights, settings.seed)
-            weights = np.maximum(weights[rows] / weights[rows].mean(), _LEAST_WEIGHT)
-            targets = self.target_type_ = None
+            values, kind = np.zeros(data.n_rows), None
             if y is not None:
                 values, kind = inputs.read_targets(y, self.target_type, data.n_rows)
-                targets = inputs.make_targets(values[rows], kind, weights)
-                self.target_type_ = kind
-            sample = inputs.take(data, rows)
+            labels = np.unique(values, axis=0, return_inverse=True)[1]
+            rows, weights = sampling.draw_rows(data, labels, weights, settings.seed)
+            sample = sampling.take(data, rows)
+            distinct, weights = sampling.merge_repeats(sample, labels[rows], weights)
+            sample, values = sample[distinct], values[rows[distinct]]
+            weights = np.maximum(weights / weights.mean(), _LEAST_WEIGHT)
             standardiser, table = fit_standardiser(sample, weights, settings.seed)
+            is_open = self.target_type == "auto" and values.dtype.kind in "iuf"
+            if is_open and kind == "multiclass":
+                is_quantity = inputs.behave_as_quantities(values, table.times(standardiser.axes))
+                kind = "continuous" if is_quantity else kind
+            self.target_type_ = kind
+            targets = inputs.make_targets(values, kind, weights) if kind else None
 
             def publish(result: Result) -> None:
                 self._publish(learner, settings, standardiser, table, result)
@@ -213,7 +223,8 @@ class SparseCodingFeatures(
         data = read_rows(self, X)
         job = _EncodeFeatures(self.learner_, data.dtype, self._projection, self.scale_)
         if sparse.issparse(data.X):  # projected now, since the job would get dense blocks
-            data, job.project = Rows(self._projection(inputs.take(data, slice(None)))), None
+            rows = self._projection(sampling.take(data, np.arange(data.n_rows)))
+            data, job.project = Rows(rows), None
         n_jobs = self.learner_.n_jobs if self.n_jobs is None else self.n_jobs
         return as_output(self, data.map(job, n_jobs)[0])
 
@@ -262,7 +273,7 @@ class SparseCodingFeatures(
     def _learner_rows(self, X: Any) -> Array:
         """`X` as `learner_` sees it, for plots."""
         data = read_rows(self, X, needs_sizes=True)
-        rows = self._projection(inputs.take(data, slice(None)))
+        rows = self._projection(sampling.take(data, np.arange(data.n_rows)))
         return with_zeros(rows, self.learner_.n_components_)
 
     def _save_private(self, attributes: dict[str, Any]) -> dict[str, Any]:
@@ -323,7 +334,8 @@ class _EncodeFeatures(jobs.Encode):
 
     def block_rows(self, engine: Engine) -> int:
         width = len(self.project.axes) if self.project else 1
-        return min(super().block_rows(engine), block_size(width))
+        most = max(_BLOCK_WORK // len(self.model.atoms) ** 3, 1)
+        return min(super().block_rows(engine), block_size(width), most)
 
     def run(self, form: StandardForm, engine: Engine, rows: Array) -> tuple[Array, ...]:
         rows = with_zeros(self.project(rows) if self.project else rows, len(self.model.atoms))

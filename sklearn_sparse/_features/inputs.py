@@ -1,4 +1,4 @@
-"""What `SparseCodingFeatures` is given: a learner's parameters, rows, and targets."""
+"""What `SparseCodingFeatures` is given: a learner's parameters, and targets."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import fdtri
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import type_of_target
 
-from .._base.warning import warn
 from .._checks import (
     check_count,
     check_flag,
@@ -19,7 +19,6 @@ from .._checks import (
     check_positive,
     draw_seed,
 )
-from .._data.rows import Rows, as_float
 from .._learner import parameters
 from .._learner.estimator import SparseCodingLearner
 from .._types import Array
@@ -31,8 +30,8 @@ _SERVED = (
     *("fit_method", "max_iter", "batch_size", "tol", "n_jobs", "random_state", "verbose"),
 )
 _MOST_ATOMS = 4096  # training multiplies matrices of atoms × atoms
-_MOST_ROWS, _MOST_ENTRIES = 100_000, 2**26
-_MANY_CLASSES = 20
+_FEWEST_VALUES, _MANY_CLASSES = 5, 20  # few values are classes, and many must show that they are
+_SMOOTH, _VERY_SMOOTH = 4, 20  # of a ratio of variances that is about 1 for classes
 
 
 def read_settings(learner: SparseCodingLearner) -> Settings:
@@ -66,26 +65,11 @@ def read_settings(learner: SparseCodingLearner) -> Settings:
     )
 
 
-def training_rows(data: Rows, weights: Array, seed: int) -> Array:
-    """The indices of the rows that have a weight, or of a sample if they are too many."""
-    rows = np.flatnonzero(weights)
-    entries_a_row = data.X.nnz / data.n_rows if sparse.issparse(data.X) else data.n_features
-    count = min(_MOST_ROWS, int(_MOST_ENTRIES / max(entries_a_row, 1)) + 1)
-    return np.sort(np.random.default_rng(seed).permutation(rows)[:count])
-
-
-def take(data: Rows, rows: Array | slice) -> Any:
-    """A checked float64 copy of these rows. Sparse ones stay sparse."""
-    if not sparse.issparse(data.X):
-        return data.take(rows)
-    X = sparse.csr_array(data.X[rows], dtype=float, copy=True)
-    X.sum_duplicates()
-    as_float(abs(X).nanmax(axis=0).reshape(1, -1))  # refuses infinities, and names their column
-    return X
-
-
 def read_targets(y: Any, target_type: str, n_rows: int) -> tuple[Array, str]:
-    """`y` as an array, and its type, which is "continuous", "binary" or "multiclass"."""
+    """`y` as an array, and its type: "continuous", "binary" or "multiclass".
+
+    Under "auto", whole numbers count as classes until `behave_as_quantities` has seen the rows.
+    """
     if hasattr(y, "isna") and np.any(y.isna()):  # scikit-learn's check fails on pandas.NA
         raise ValueError("Input y contains NaN. Leave out the rows without a label.")
     y = check_array(y, accept_sparse=True, ensure_2d=False, dtype=None, input_name="y")
@@ -97,8 +81,6 @@ def read_targets(y: Any, target_type: str, n_rows: int) -> tuple[Array, str]:
     is_numeric = y.dtype.kind in "biuf"
     if target_type == "auto":
         target_type = "continuous" if y.ndim == 2 else type_of_target(y, "y", raise_unknown=True)
-        if is_numeric and target_type == "multiclass":
-            _warn_of_quantities(y)
     if target_type == "continuous":
         if not is_numeric:
             raise ValueError(f"y must hold numbers if it is continuous or 2D, got {y.dtype}.")
@@ -110,13 +92,27 @@ def read_targets(y: Any, target_type: str, n_rows: int) -> tuple[Array, str]:
     return y, target_type
 
 
-def _warn_of_quantities(y: Array) -> None:
-    counts = np.unique(y, return_counts=True)[1]
-    if len(counts) > _MANY_CLASSES and np.sum(counts == 1) > len(counts) / 10:
-        warn(
-            f"y holds whole numbers, so they are taken as {len(counts)} classes, but many occur "
-            "only once. For a regression, set target_type='continuous'."
-        )
+def behave_as_quantities(numbers: Array, coordinates: Array) -> bool:
+    """Whether whole numbers measure something, as prices and counts do, or only name classes.
+
+    The mean row at each value of a quantity follows a smooth curve, and the means of classes
+    scatter about any such curve. An analysis of variance tells them apart.
+    """
+    _, ranks, counts = np.unique(numbers, return_inverse=True, return_counts=True)
+    is_many = len(counts) > _MANY_CLASSES
+    if not is_many and np.sum(counts >= _FEWEST_VALUES) < _FEWEST_VALUES:
+        return False
+    centred = coordinates - coordinates.mean(axis=0)
+    means = np.column_stack([np.bincount(ranks, column) / counts for column in centred.T])[ranks]
+    powers = np.vander(ranks / len(counts), 3)
+    curve = powers @ np.linalg.lstsq(powers, centred)[0]
+    degrees = len(counts) - 3, max(len(ranks) - len(counts), 1)
+    along, about = np.sum(curve**2) / 2, np.sum((means - curve) ** 2) / degrees[0]
+    within = np.sum((centred - means) ** 2) / degrees[1]
+    could_be_noise = about <= within * fdtri(*degrees, 0.999) or 2 * len(counts) > len(ranks)
+    if could_be_noise:
+        return bool(is_many or along > _SMOOTH * about)
+    return bool(along > _VERY_SMOOTH * about)
 
 
 def make_targets(y: Array, target_type: str, weights: Array) -> targets.Targets | None:

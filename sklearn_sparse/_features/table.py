@@ -17,7 +17,7 @@ from .._types import Array
 
 MAX_AXES = 64
 _SPARE_AXES, _POWER_STEPS = 16, 4  # of the randomised SVD (Halko, Martinsson and Tropp, 2011)
-_REACH = 3  # which puts a Gaussian column's limits at nine deviations
+_REACH = 1  # which puts a Gaussian column's limits at four deviations
 _RIDGE_STEPS = 30  # of conjugate gradients
 
 
@@ -41,12 +41,12 @@ class Table:
 
 
 def column_limits(X: Any) -> Array:
-    """A low and a high limit for each column, beyond which a value would drown all the others.
+    """For each column, a low and a high limit, and the unit in which it is compressed beyond them.
 
-    They lie well outside the middle four fifths of its distinct values. So a placeholder such as
-    −999 counts once, however common it is, and so do a sparse column's zeros.
+    The limits lie outside the middle four fifths of its distinct values. So a placeholder
+    such as −999 counts once, however common it is, and so do a sparse column's zeros.
     """
-    limits = np.tile([[-np.inf], [np.inf]], X.shape[1])
+    limits = np.tile([[-np.inf], [np.inf], [0]], X.shape[1])
     is_sparse = sparse.issparse(X)
     X = X.tocsc() if is_sparse else X
     for j in np.flatnonzero(np.diff(X.indptr) >= 9) if is_sparse else range(X.shape[1]):
@@ -55,17 +55,31 @@ def column_limits(X: Any) -> Array:
         values = np.unique(values[~np.isnan(values)])
         if tenth := len(values) // 10:
             low, high = values[tenth], values[-1 - tenth]
-            limits[:, j] = low - _REACH * (high - low), high + _REACH * (high - low)
+            margin = _REACH * (high - low)
+            limits[:, j] = low - margin, high + margin, high - low
     return limits
 
 
+def compressed(values: Any, limits: Array) -> Array:
+    """A copy in which no value is so far out as to drown the others. Their order is kept."""
+    low, high, unit = limits
+    result = np.clip(values, low, high)
+    far = (values < low) | (values > high)
+    excess, unit = values[far] - result[far], np.broadcast_to(unit, far.shape)[far]
+    result[far] += np.sign(excess) * unit * np.log1p(np.log1p(np.abs(excess) / unit.clip(1e-200)))
+    return result
+
+
 def limited(X: Any, limits: Array) -> Any:
-    """A clipped copy. A sparse one is shifted by what zero is clipped to, so that it stays so."""
+    """A compressed copy. A sparse one is shifted by what zero becomes, so that it stays sparse."""
     if not sparse.issparse(X):
-        return np.clip(X, *limits)
-    at_entries = limits[:, X.indices]
-    values = np.clip(X.data, *at_entries) - np.clip(0, *at_entries)
+        return compressed(X, limits)
+    values = compressed(X.data, limits[:, X.indices]) - compressed_zeros(limits)[X.indices]
     return sparse.csr_array((values, X.indices, X.indptr), X.shape)
+
+
+def compressed_zeros(limits: Array) -> Array:
+    return compressed(np.zeros(limits.shape[1]), limits)
 
 
 def column_scales(X: Any, weights: Array) -> tuple[Array, Array]:

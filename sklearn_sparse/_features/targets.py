@@ -92,7 +92,7 @@ def classes(labels: Array) -> Classes:
 
 
 def quantities(values: Array, weights: Array) -> Quantities:
-    values = values.reshape(len(values), -1)
+    values = values.reshape(len(values), -1).astype(float)
     values = values - np.average(values, 0, weights)
     values /= np.abs(values).max(axis=0).clip(np.finfo(float).tiny)
     deviations = np.sqrt(np.average(values**2, 0, weights))

@@ -20,7 +20,10 @@ def _learner(attributes: Saved, private: Saved) -> None:
 
 
 def _features(attributes: Saved, private: Saved) -> None:
-    pass
+    if private:
+        low, high = private["standardiser"]["limits"]
+        limits = np.array([low, high, np.zeros(len(low))])  # values were clipped at them
+        private["standardiser"] = private["standardiser"] | {"limits": limits}
 
 
 def _restorer(attributes: Saved, private: Saved) -> None:

@@ -189,13 +189,6 @@ def test_output_options_and_threads():
     np.testing.assert_array_equal(model.transform(WINE).toarray(), frame)
 
 
-def test_whole_numbers_that_look_like_quantities_are_pointed_out():
-    with pytest.warns(UserWarning, match="target_type='continuous'"):
-        small().fit(WINE[:30], WINE[:30, 12].round())
-    model = small().set_params(target_type="continuous").fit(WINE, WINE[:, 12].round())
-    assert model.target_type_ == "continuous"
-
-
 @pytest.mark.parametrize(
     ("params", "y", "message"),
     [
