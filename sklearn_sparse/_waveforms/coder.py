@@ -54,11 +54,11 @@ class Coder:
         )
 
     def events(self, joined: Array) -> tuple[list[Activations], set[int]]:
-        """Each signal's events, and the signals whose tiles disagree. See `joined_lags`."""
+        """Each signal's events, and the signals where the search fell short. See `joined_lags`."""
 
         def find(strip: Strip) -> tuple[Activations, Array]:
-            found = find_events(strip, self.model)
-            return occurrences(strip, self.model, found, joined), np.zeros(0)
+            found, unfinished = find_events(strip, self.model)
+            return occurrences(strip, self.model, found, joined), unfinished
 
         return self._activations(find)
 
@@ -78,7 +78,7 @@ class Coder:
         totals = np.zeros(len(self.signals))
 
         def work(strip: Strip, baseline: Array) -> Array:
-            events = find_events(strip.less(baseline), self.model)
+            events, _ = find_events(strip.less(baseline), self.model)
             jacobian = strip.observed.sum(axis=1) * math.log(self.unit)
             return bound_terms(strip, baseline, self.model, events) - jacobian
 

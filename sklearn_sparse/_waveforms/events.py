@@ -32,13 +32,13 @@ def find_baseline(strip: Strip, model: Model) -> Array:
     n_early = int(max(math.log(model.spread**2 / 2 / prices.cost, step), 0))
     for power in (*range(n_early, 0, -1), 0, 0):
         raised = prices._replace(cost=prices.cost * step**power)
-        events = search_events(strip.less(baseline), model.atoms, raised, events)
+        events, _ = search_events(strip.less(baseline), model.atoms, raised, events)
         baseline = smooth(strip, strip.residual(events, model.atoms), model.time)
     return baseline
 
 
-def find_events(strip: Strip, model: Model) -> Activations:
-    """The search starts from the lasso's codes, which tell overlapping events apart well."""
+def find_events(strip: Strip, model: Model) -> tuple[Activations, Array]:
+    """As `search_events`, from the lasso's codes, which tell overlapping events apart well."""
     codes, _ = solve_lasso(strip, model.atoms, model.penalty, model.positive)
     return search_events(strip, model.atoms, model.prices, codes)
 

@@ -23,24 +23,26 @@ from .windows import (
     factorise,
     frame_of,
     mark_neighbours,
+    may_move,
     solve,
     start_coding,
+    sweep,
 )
 
 _TOLERANCE = 1e-9  # on the optimality conditions, as a share of the penalty
 _ROUNDING = 1e-13  # of a correlation, as a share of the largest
 _DAMPING = 1e-12  # keeps a step finite when the active atoms are linearly dependent
-_MOST_SWEEPS = 2000
+_MOST_MOVES = 20_000  # in one window
 
 
 def solve_lasso(
     strip: Strip, atoms: Array, penalty: float, positive: bool
 ) -> tuple[Activations, Array]:
     """The codes, and the positions at which they fail the optimality conditions."""
-    coding, active = start_coding(strip, atoms, Activations.none())
+    coding, active = start_coding(strip, atoms, Activations.none(), _MOST_MOVES)
     largest = max(coding.correlations.max(), -coding.correlations.min())
     tolerance = _TOLERANCE * penalty + _ROUNDING * largest
-    _descend(coding, active, penalty, positive, tolerance / 2)
+    sweep(_descend, coding, active, penalty, positive, tolerance / 2)
     codes = coding.activations()
 
     # The check starts again from the signal, so it shares no error with the solver.
@@ -54,16 +56,14 @@ def solve_lasso(
 
 @kernel
 def _descend(
-    coding: Coding, active: Active, penalty: float, positive: bool, tolerance: float
-) -> None:
-    for _ in range(_MOST_SWEEPS):
-        n_visited = 0
-        for window in range(len(coding.pending)):
-            if coding.pending[window]:
-                n_visited += 1
-                _solve_window(coding, active, window, penalty, positive, tolerance)
-        if not n_visited:
-            return
+    coding: Coding, first: int, active: Active, penalty: float, positive: bool, tolerance: float
+) -> int:
+    for window in range(first, len(coding.pending)):
+        if coding.pending[window]:
+            _solve_window(coding, active, window, penalty, positive, tolerance)
+            if coding.work_left[0] <= 0:
+                return window
+    return len(coding.pending)
 
 
 @inline
@@ -92,7 +92,7 @@ def _solve_window(
 ) -> None:
     codes, correlations, span = frame_of(coding, window)
     inside, count = slice(span, 3 * span), -1
-    for _ in range(4 * len(active.places)):
+    while may_move(coding, window):
         place = span + _worst(codes[inside], correlations[inside], penalty, positive, tolerance)
         if place < span:
             coding.pending[window] = False
@@ -106,17 +106,17 @@ def _solve_window(
         if count < 0:
             count = activate_all(coding, active, window)
             mark_neighbours(coding, window)
-            factorise(active, count, _DAMPING, 0)
+            factorise(coding, active, count, _DAMPING, 0)
             count = _minimise(coding, active, window, count, penalty)
         elif not is_new:
             count = _minimise(coding, active, window, count, penalty)
         elif count < len(active.places):
             activate(coding, active, window, count, place)
-            factorise(active, count + 1, _DAMPING, count)
+            factorise(coding, active, count + 1, _DAMPING, count)
             count = _minimise(coding, active, window, count + 1, penalty)
         else:
-            break
-    coding.pending[window] = False  # given up: the check will report it
+            coding.pending[window] = False  # it is full: the check will report it
+            return
 
 
 @step
@@ -124,7 +124,7 @@ def _minimise(coding: Coding, active: Active, window: int, count: int, penalty: 
     """Take Newton steps on the active codes, dropping each that reaches zero. Returns the count."""
     codes, correlations, _ = frame_of(coding, window)
     places, change = active.places, active.change
-    while True:
+    while True:  # each round drops a code, or is the last
         for i in range(count):
             code, correlation = codes[places[i]], correlations[places[i]]
             change[i] = correlation - math.copysign(penalty, code if code != 0 else correlation)
@@ -137,7 +137,7 @@ def _minimise(coding: Coding, active: Active, window: int, count: int, penalty: 
         for i in range(count):
             amount = -codes[places[i]] if i == blocking else share * change[i]
             change_code(coding, active, window, i, amount)
-        if blocking < 0:
+        if blocking < 0 or coding.work_left[0] <= 0:
             return count
         count = deactivate(active, blocking, count)
-        factorise(active, count, _DAMPING, blocking)
+        factorise(coding, active, count, _DAMPING, blocking)

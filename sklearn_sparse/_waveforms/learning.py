@@ -131,7 +131,7 @@ class Learning:
 
     def _search(self, state: State) -> State:
         def search(strip: Strip, baseline: Array, events: Activations) -> Activations:
-            return search_events(strip.less(baseline), model.atoms, model.prices, events)
+            return search_events(strip.less(baseline), model.atoms, model.prices, events)[0]
 
         model = state.model
         return replace(state, events=self._each(search, state.baselines, state.events))

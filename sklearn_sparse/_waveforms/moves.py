@@ -11,6 +11,7 @@ from .windows import Active, Coding, activate, add_multiple, change_code, frame_
 LEAST_GAIN = 1e-4  # that is worth a change, as a share of an event's cost
 _MOST_TANGLED = 4  # events that are exchanged for a pair. They lie within half an atom's length.
 _LEADING_SHARE = 0.25  # of their energy, that one of the pair must explain by itself
+_MOST_WORK = 2**30  # multiplications in a window. Past it, only every few positions may lead.
 
 
 class Prices(NamedTuple):
@@ -82,9 +83,16 @@ def _best_pair(
     """The two candidates that explain the most energy above `least`, and their amplitudes."""
     freed, norms = candidates.freed, candidates.norms
     span, best = len(freed) // 2, (-1, -1, 0.0, 0.0)
+    _, length, n_channels = coding.atoms.shape
+    n_missing = coding.n_missing[(window + 4) * length] - coding.n_missing[(window + 1) * length]
+    n_leading = 0
+    for a in range(len(freed)):
+        n_leading += freed[a] ** 2 > _LEADING_SHARE * least * norms[a]
+    work = spare * n_leading * span * (8 + min(n_missing, length) * n_channels)
+    stride = 1 + work // _MOST_WORK
     for a in range(len(freed)):
         alone = freed[a] / norms[a]
-        if not alone * freed[a] > _LEADING_SHARE * least:
+        if not alone * freed[a] > _LEADING_SHARE * least or a // len(coding.atoms) % stride:
             continue
         activate(coding, active, window, spare, span + a)
         shared, n_better = active.columns[spare, span : 3 * span], 0

@@ -24,32 +24,38 @@ from .windows import (
     factorise,
     frame_of,
     mark_neighbours,
+    may_move,
     solve,
     start_coding,
+    sweep,
 )
 
-_MOST_SWEEPS = 50
+_MOST_MOVES = 2000  # in one window
 _CROWD = 16  # events in one window, and two more for each atom
 
 
-def search_events(strip: Strip, atoms: Array, prices: Prices, start: Activations) -> Activations:
-    coding, active = start_coding(strip, atoms, start)
+def search_events(
+    strip: Strip, atoms: Array, prices: Prices, start: Activations
+) -> tuple[Activations, Array]:
+    """The events, and the positions at which the search was cut short."""
+    coding, active = start_coding(strip, atoms, start, _MOST_MOVES)
     most, width = len(active.places), active.columns.shape[1] // 2
     shapes = width, width, (most, width), (most, most), width
-    _search(coding, active, Candidates._make([*map(np.empty, shapes), np.zeros(width)]), prices)
-    return coding.activations()
+    candidates = Candidates._make([*map(np.empty, shapes), np.zeros(width)])
+    unfinished = sweep(_search, coding, active, candidates, prices)
+    return coding.activations(), unfinished
 
 
 @kernel
-def _search(coding: Coding, active: Active, candidates: Candidates, prices: Prices) -> None:
-    for _ in range(_MOST_SWEEPS):
-        n_visited = 0
-        for window in range(len(coding.pending)):
-            if coding.pending[window]:
-                n_visited += 1
-                _search_window(coding, active, candidates, window, prices)
-        if not n_visited:
-            return
+def _search(
+    coding: Coding, first: int, active: Active, candidates: Candidates, prices: Prices
+) -> int:
+    for window in range(first, len(coding.pending)):
+        if coding.pending[window]:
+            _search_window(coding, active, candidates, window, prices)
+            if coding.work_left[0] <= 0:
+                return window
+    return len(coding.pending)
 
 
 @step
@@ -57,19 +63,26 @@ def _search_window(
     coding: Coding, active: Active, candidates: Candidates, window: int, prices: Prices
 ) -> None:
     codes, correlations, span = frame_of(coding, window)
-    count = activate_all(coding, active, window)
-    _observed_norms(coding, candidates.norms, window, prices.ridge)
-    for _ in range(4 * len(active.places)):
-        count = _refit(coding, active, window, count, prices)
-        _project(active, candidates, count, span)
+    count = -1
+    while may_move(coding, window):
+        if count < 0:
+            count = activate_all(coding, active, window)
+            _observed_norms(coding, candidates.norms, window, prices.ridge)
+        count, is_fitted = _refit(coding, active, window, count, prices)
+        if not is_fitted:
+            continue
+        _invert(active, candidates.inverse, count)
         is_crowded = count >= min(_CROWD + 2 * len(coding.atoms), len(active.places))
         if is_crowded:
             slot, place, gain = _weakest(codes, active, candidates, count, prices), -1, 0.0
         else:
+            _project(active, candidates, count, span)
+            coding.work_left[0] -= (count + 2) ** 2 * 2 * span
             slot, place, gain = _best_move(codes, correlations, active, candidates, count, prices)
         if slot < 0 and place < 0:
             if is_crowded or not untangle(coding, active, candidates, window, count, prices):
-                break
+                coding.pending[window] = False
+                return
             count = activate_all(coding, active, window)
             mark_neighbours(coding, window)
             continue
@@ -82,14 +95,13 @@ def _search_window(
         if place >= 0:
             activate(coding, active, window, count, place)
             count += 1
-    coding.pending[window] = False
 
 
 @step
 def _observed_norms(coding: Coding, norms: Array, window: int, ridge: float) -> None:
     n_atoms, length, n_channels = coding.atoms.shape
     for j in range(len(norms)):
-        norms[j] = 1 + ridge
+        norms[j] = coding.squared_norms[j] + ridge
     first = (window + 1) * length
     if coding.n_missing[first + 3 * length - 1] == coding.n_missing[first]:
         return
@@ -101,32 +113,45 @@ def _observed_norms(coding: Coding, norms: Array, window: int, ridge: float) -> 
                 values = coding.flipped[channel, (low - t + length - 1) * n_atoms :]
                 for j in range(len(covering)):
                     covering[j] -= values[j] ** 2
+                coding.work_left[0] -= len(covering)
 
 
 @step
-def _refit(coding: Coding, active: Active, window: int, count: int, prices: Prices) -> int:
-    """Fit the amplitudes, and drop events whose sign is not allowed. Returns the count."""
+def _refit(
+    coding: Coding, active: Active, window: int, count: int, prices: Prices
+) -> tuple[int, bool]:
+    """Fit the amplitudes, or drop an event whose sign is not allowed.
+
+    Returns the count, and whether they were fitted.
+    """
     codes, correlations, _ = frame_of(coding, window)
     places, change = active.places, active.change
-    while True:
-        factorise(active, count, prices.ridge, 0)
-        for i in range(count):
-            change[i] = correlations[places[i]] - prices.ridge * codes[places[i]]
-        solve(active.factor, change, count)
-        gain, negative = 0.0, -1
-        for i in range(count):
-            gain += change[i] * (correlations[places[i]] - prices.ridge * codes[places[i]]) / 2
-            if prices.positive and codes[places[i]] + change[i] <= 0:
-                negative = i
-        if negative < 0:
-            for i in range(count):
-                change_code(coding, active, window, i, change[i])
-            if gain > LEAST_GAIN * prices.cost:
-                mark_neighbours(coding, window)
-            return count
+    factorise(coding, active, count, prices.ridge, 0)
+    for i in range(count):
+        change[i] = correlations[places[i]] - prices.ridge * codes[places[i]]
+    solve(active.factor, change, count)
+    gain, negative = 0.0, -1
+    for i in range(count):
+        gain += change[i] * (correlations[places[i]] - prices.ridge * codes[places[i]]) / 2
+        if prices.positive and codes[places[i]] + change[i] <= 0:
+            negative = i
+    if negative >= 0:
         change_code(coding, active, window, negative, -codes[places[negative]])
-        count = deactivate(active, negative, count)
         mark_neighbours(coding, window)
+        return deactivate(active, negative, count), False
+    for i in range(count):
+        change_code(coding, active, window, i, change[i])
+    if gain > LEAST_GAIN * prices.cost:
+        mark_neighbours(coding, window)
+    return count, True
+
+
+@step
+def _invert(active: Active, inverse: Array, count: int) -> None:
+    for i in range(count):
+        for k in range(count):
+            inverse[i, k] = k == i
+        solve(active.factor, inverse[i], count)
 
 
 @step
@@ -136,9 +161,6 @@ def _project(active: Active, candidates: Candidates, count: int, span: int) -> N
         unexplained[j] = candidates.norms[j]
     for i in range(count):
         inverse, weights = candidates.inverse[i], candidates.weights[i]
-        for k in range(count):
-            inverse[k] = k == i
-        solve(active.factor, inverse, count)
         for j in range(len(weights)):
             weights[j] = 0.0
         for k in range(count):

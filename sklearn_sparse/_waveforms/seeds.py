@@ -29,7 +29,7 @@ def propose_atoms(
         return atoms
     windows = sliding_window_view(clips, length, axis=1).swapaxes(2, 3)  # (clip, shift, ...)
     drawn = rng.permutation(len(clips))[: _CANDIDATES + 2 * count]
-    candidates = unit_waveforms(windows[drawn, windows.shape[1] // 2])
+    candidates = unit_waveforms(windows[drawn, windows.shape[1] // 2].astype(float))
     for _ in range(_ROUNDS):
         cosines, shifts = _match(windows, candidates)
         for j, best in enumerate(np.argsort(-np.abs(cosines), axis=0)[:_MATCHES].T):

@@ -3,10 +3,14 @@
 A window is two atom lengths wide, and overlaps half of the next. Its frame is the window with one
 more atom length on each side, which is as far as a change inside it is felt. An activation's index
 is ``position * n_atoms + atom``, and its place is the same count from the start of the frame.
+
+Every solver ends, because a window has a limited number of moves. And its kernel returns to Python
+after a fixed amount of arithmetic, so that Ctrl-C is heard, and is then called again.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +20,7 @@ from .products import Activations, correlate, overlaps
 from .strips import Strip
 
 _MOST_ACTIVE = 512  # in one window. Signals that need more are not made of separate events.
+_WORK_PER_CALL = 5e8  # multiplications, which take a few tenths of a second
 
 
 class Coding(NamedTuple):
@@ -24,7 +29,10 @@ class Coding(NamedTuple):
     codes: Array  # by index
     correlations: Array  # of each atom with the residual, by index
     pending: Array  # for each window, whether its frame has changed since it was found optimal
+    moves_left: Array  # for each window. It is negative once the solver has given up there.
+    work_left: Array  # one number: the multiplications before the kernel must return
     atoms: Array
+    squared_norms: Array  # of the atom at each place of a window
     flipped: Array  # the atoms, reversed in time: (channel, sample and atom)
     overlaps: Array  # (atom, lag and atom)
     observed: Array
@@ -45,16 +53,22 @@ class Active(NamedTuple):
     change: Array
 
 
-def start_coding(strip: Strip, atoms: Array, start: Activations) -> tuple[Coding, Active]:
+def start_coding(
+    strip: Strip, atoms: Array, start: Activations, most_moves: int
+) -> tuple[Coding, Active]:
     n_atoms, length, n_channels = atoms.shape
     correlations = correlate(strip.residual(start, atoms), atoms)
     codes = np.zeros(correlations.shape)
     codes[start.position, start.atom] = start.amplitude
+    n_windows = len(codes) // length - 3
     coding = Coding(
         codes.ravel(),
         correlations.ravel(),
-        np.ones(len(codes) // length - 3, bool),
+        np.ones(n_windows, bool),
+        np.full(n_windows, most_moves),
+        np.zeros(1),
         np.ascontiguousarray(atoms),
+        np.tile(np.sum(atoms**2, axis=(1, 2)), 2 * length),
         np.ascontiguousarray(atoms[:, ::-1].T).reshape(n_channels, -1),
         overlaps(atoms).reshape(n_atoms, -1),
         strip.observed,
@@ -63,6 +77,29 @@ def start_coding(strip: Strip, atoms: Array, start: Activations) -> tuple[Coding
     most = min(2 * length * n_atoms + 1, _MOST_ACTIVE)
     columns = np.empty((most, 4 * length * n_atoms))
     return coding, Active(np.empty(most, np.intp), columns, np.empty((most, most)), np.empty(most))
+
+
+def sweep(visit: Callable[..., int], coding: Coding, *arguments: Any) -> Array:
+    """Go over the windows until none is pending. Returns the positions where the solver gave up.
+
+    The kernel `visit` starts at a window, and returns the one at which to go on.
+    """
+    window = 0
+    while coding.pending.any():
+        coding.work_left[0] = _WORK_PER_CALL
+        window = visit(coding, window, *arguments) % len(coding.pending)
+    return (np.flatnonzero(coding.moves_left < 0) + 2) * coding.atoms.shape[1]
+
+
+@inline
+def may_move(coding: Coding, window: int) -> bool:
+    """Count a move. False if the kernel must return first, or if the window has none left."""
+    if coding.work_left[0] <= 0:
+        return False
+    coding.work_left[0] -= 4 * coding.flipped.shape[1]
+    coding.moves_left[window] -= 1
+    coding.pending[window] = coding.moves_left[window] >= 0
+    return bool(coding.pending[window])
 
 
 @inline
@@ -98,12 +135,14 @@ def activate(coding: Coding, active: Active, window: int, slot: int, place: int)
     column = column[(offset - length + 1) * n_atoms :]
     add_multiple(column, 1.0, coding.overlaps[atom])
     position = window * length + offset
+    coding.work_left[0] -= len(column)
     if coding.n_missing[position + length] > coding.n_missing[position]:
         for t in range(length):
             for channel in range(n_channels):
                 if not coding.observed[position + t, channel]:
                     value = coding.atoms[atom, t, channel]
                     add_multiple(column[t * n_atoms :], -value, coding.flipped[channel])
+                    coding.work_left[0] -= length * n_atoms
 
 
 @step
@@ -133,12 +172,14 @@ def change_code(coding: Coding, active: Active, window: int, slot: int, change: 
     codes, correlations, _ = frame_of(coding, window)
     codes[active.places[slot]] += change
     add_multiple(correlations, -change, active.columns[slot])
+    coding.work_left[0] -= len(codes)
 
 
 @step
-def factorise(active: Active, count: int, ridge: float, first: int) -> None:
+def factorise(coding: Coding, active: Active, count: int, ridge: float, first: int) -> None:
     """Factor the slots' inner products plus `ridge`. The rows before `first` are done already."""
     factor = active.factor
+    coding.work_left[0] -= (count - first) * count**2
     for i in range(first, count):
         for j in range(i + 1):
             rest = active.columns[i, active.places[j]]

@@ -9,7 +9,10 @@ from scipy.special import logsumexp
 from scipy.stats import cauchy, multivariate_normal, norm
 from sklearn.exceptions import ConvergenceWarning
 
-from sklearn_sparse._waveforms import baseline, coder, lasso
+from sklearn_sparse._waveforms import baseline, coder, lasso, search, windows
+from sklearn_sparse._waveforms.moves import Prices
+from sklearn_sparse._waveforms.products import Activations
+from sklearn_sparse._waveforms.strips import Piece, read_strip
 from tests.helpers import with_holes
 from tests.waveforms.helpers import learner, shifted_atoms, small, with_atoms
 
@@ -38,9 +41,37 @@ def test_codes_meet_the_optimality_conditions(positive, channels, missing):
 
 
 def test_codes_that_are_not_optimal_are_reported(model, monkeypatch):
-    monkeypatch.setattr(lasso, "_descend", lambda *arguments: None)
+    monkeypatch.setattr(lasso, "_MOST_MOVES", 1)
     with pytest.warns(ConvergenceWarning, match="4 of 4 signals could not be verified"):
         model.transform(PLANTED.X)
+
+
+def test_a_search_that_runs_out_of_moves_is_reported(model, monkeypatch):
+    monkeypatch.setattr(search, "_MOST_MOVES", 1)
+    with pytest.warns(ConvergenceWarning, match="4 of 4 signals could not be verified"):
+        model.events(PLANTED.X)
+
+
+@pytest.mark.parametrize("norm", [1 - 1e-7, 1 + 1e-7, 0.9, 1.1])
+def test_the_search_ends_whatever_the_atoms_norms(norm):
+    """Far above the noise, a rounding error in a norm can make every exchange look like a gain."""
+    atoms = norm * PLANTED.waveforms[:, :, None]
+    signal = PLANTED.clean[0, :, None]
+    strip = read_strip([signal], [Piece(0, 0, 1500)], 20, np.zeros(1), 1e-4)
+    events, unfinished = search.search_events(
+        strip, atoms, Prices(5.0, 1e-9, False), Activations.none()
+    )
+    assert not len(unfinished) and strip.residual(events, atoms).std() < 1  # the assumed noise
+
+
+def test_kernels_return_to_python_often_and_go_on_where_they_were(model, monkeypatch):
+    X, starts, visit = PLANTED.X[:1], [], search._search
+    events, codes = model.events(X), model.transform(X).toarray()
+    monkeypatch.setattr(windows, "_WORK_PER_CALL", 3000)
+    monkeypatch.setattr(search, "_search", lambda *given: starts.append(given[1]) or visit(*given))
+    np.testing.assert_array_equal(model.events(X)["position"], events["position"])
+    np.testing.assert_allclose(model.transform(X).toarray(), codes, atol=1e-7)
+    assert len(set(starts)) > 20
 
 
 def test_amplitudes_are_least_squares_and_not_shrunk():

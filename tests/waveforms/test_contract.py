@@ -56,6 +56,16 @@ def test_a_saved_model_gives_the_same_results_and_holds_only_public_names(model)
     assert len(saved) < 3000
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("n_samples", [100, 1500, 40_000])
+def test_a_saved_model_holds_no_stretch_of_the_signal(n_samples):
+    signal = small(n_signals=1, n_samples=n_samples, rate=0.02).X
+    saved = pickle.dumps(learner().fit(signal))
+    assert len(saved) < 3000
+    for values in signal[0], signal[0].astype(np.float32):
+        assert not any(values[i : i + 2].tobytes() in saved for i in range(n_samples - 1))
+
+
 def test_a_clone_fits_to_the_same_atoms(model):
     np.testing.assert_array_equal(clone(model).fit(X).components_, model.components_)
 
