@@ -8,8 +8,7 @@ kind is lifted by the call that set it.
 import os
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -33,8 +32,12 @@ def _set_limit(library: Any, n_threads: int) -> None:
 @cache
 def _limit_is_shared(library: Any) -> bool:
     """Whether another thread sees the limit of 1 that this thread has just set."""
-    with ThreadPoolExecutor(1) as other:
-        return bool(other.submit(library.get_num_threads).result() == 1)
+    seen = [1]
+    other = threading.Thread(target=lambda: seen.append(library.get_num_threads()))
+    with suppress(RuntimeError):  # once the main thread has ended, some Pythons start no other
+        other.start()
+        other.join()
+    return seen[-1] == 1
 
 
 class _Limits:
@@ -67,4 +70,5 @@ def serial_blas() -> Iterator[None]:
             if not _LIMITS.n_calls:
                 own, _LIMITS.shared = own | _LIMITS.shared, {}
             for library, before in own.items():
-                _set_limit(library, before)
+                if library.get_num_threads() == 1:  # or someone else has set a limit since
+                    _set_limit(library, before)

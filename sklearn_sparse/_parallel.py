@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 from joblib import cpu_count
@@ -22,7 +22,8 @@ from ._blas import serial_blas
 T = TypeVar("T")
 Sums = TypeVar("Sums", bound=tuple[Any, ...])
 
-_THIS_THREAD = threading.local()  # has `pools`, by size, inside `worker_threads`
+# Inside `worker_threads` it has `pools`, by size. In a worker it has its pool's `stop`.
+_THIS_THREAD = threading.local()
 if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
     os.register_at_fork(after_in_child=lambda: getattr(_THIS_THREAD, "pools", {}).clear())
 
@@ -52,9 +53,19 @@ def worker_threads() -> Iterator[None]:
         _THIS_THREAD.pools = {}
         try:
             yield
+        except BaseException:
+            for pool in _THIS_THREAD.pools.values():
+                pool.stop.set()
+            raise
         finally:
             for pool in vars(_THIS_THREAD).pop("pools").values():
                 pool.shutdown(cancel_futures=True)
+
+
+def stop_if_interrupted() -> None:
+    """For slow loops. Ctrl-C reaches only the main thread, which passes it on through this."""
+    if hasattr(_THIS_THREAD, "stop") and _THIS_THREAD.stop.is_set():
+        raise KeyboardInterrupt
 
 
 def map_blocks(
@@ -64,25 +75,32 @@ def map_blocks(
     blocks = [slice(start, start + block_size) for start in range(0, n_rows, block_size)]
     n_threads = thread_count(n_jobs) if len(blocks) > 1 else 1
     with worker_threads():
-        if n_threads == 1:
-            return [function(block) for block in blocks]
-        return list(_pool(n_threads).map(serial_blas()(function), blocks))
+        results = [in_background(partial(function, block), n_threads) for block in blocks]
+        return [result() for result in results]
 
 
-def meanwhile(function: Callable[[], T], n_jobs: int | None) -> Callable[[], T]:
+def in_background(function: Callable[[], T], n_jobs: int | None) -> Callable[[], T]:
     """Start `function` on another thread, if there is one. Calling the result gives its value."""
     n_threads = thread_count(n_jobs)
     if n_threads == 1 or not hasattr(_THIS_THREAD, "pools"):
         return function
-    return _pool(n_threads).submit(serial_blas()(function)).result
-
-
-def _pool(n_threads: int) -> ThreadPoolExecutor:
-    """joblib.Parallel polls for results every 10 ms, which is longer than a learning step."""
-    pools: dict[int, ThreadPoolExecutor] = _THIS_THREAD.pools
+    pools: dict[int, _Pool] = _THIS_THREAD.pools
     if n_threads not in pools:
-        pools[n_threads] = ThreadPoolExecutor(n_threads)
-    return pools[n_threads]
+        pools[n_threads] = _Pool(n_threads)
+    try:
+        return pools[n_threads].submit(serial_blas()(function)).result
+    except RuntimeError as error:
+        if "shutdown" not in str(error):
+            raise
+        return function  # pools take no more work once the main thread has ended
+
+
+class _Pool(ThreadPoolExecutor):
+    """joblib.Parallel polls for results every 10 ms, which is longer than a learning step."""
+
+    def __init__(self, n_threads: int) -> None:
+        self.stop = threading.Event()
+        super().__init__(n_threads, initializer=setattr, initargs=(_THIS_THREAD, "stop", self.stop))
 
 
 def add_up(parts: Iterable[Sums]) -> Sums:

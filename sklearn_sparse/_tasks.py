@@ -1,7 +1,7 @@
-"""Threads over tiles, with a progress bar."""
+"""Progress bars, and threads over tiles."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
@@ -13,6 +13,11 @@ Result = TypeVar("Result")
 _TASKS_PER_THREAD = 16
 
 
+def progress_bar(verbose: int, method: str = "fit", unit: str = "steps", **options: Any) -> Any:
+    """A tqdm bar, which is hidden unless `verbose`."""
+    return tqdm(desc=method, unit=f" {unit}", disable=not verbose, **options)
+
+
 def run_tasks(
     work: Callable[[Task], Result],
     collect: Callable[[Task, Result], None],
@@ -22,7 +27,7 @@ def run_tasks(
 ) -> None:
     """Call `work` on threads, and `collect` in order. Only a few results are held at a time."""
     wave_size = _TASKS_PER_THREAD * thread_count(n_jobs)
-    bar = tqdm(desc="transform", total=len(tasks), unit=" tiles", disable=not verbose)
+    bar = progress_bar(verbose, "transform", "tiles", total=len(tasks))
 
     def run_wave(wave: Sequence[Task]) -> None:
         def run(block: slice) -> Result:

@@ -12,6 +12,8 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
+from .._data.arrays import read_array
+
 try:
     from sklearn.callback import CallbackSupportMixin as _Support
     from sklearn.callback import with_callbacks
@@ -103,15 +105,25 @@ class FitTask:
 
 @contextmanager
 def fit_task(
-    estimator: Any, X: Any, y: Any, n_rows: int, max_parts: int, metadata: Any = None
+    estimator: Any,
+    X: Any,
+    y: Any,
+    n_rows: int,
+    max_parts: int,
+    metadata: Any = None,
+    sample_weight: Any = None,
 ) -> Iterator[FitTask]:
     """The task of a whole fit. Callbacks are torn down when it ends, also after an error."""
     if not hasattr(estimator, "set_callbacks"):
         yield FitTask(estimator, None, {}, {})
         return
-    # ScoringMonitor scores nothing without a y, so one is made if a callback asks for it. Weights
-    # are not passed on, because it fails on them when its scorer is a plain function.
+    # ScoringMonitor scores nothing without a y, so one is made if a callback asks for it.
     data = {"X": X, "y": (lambda: np.full(n_rows, np.nan)) if y is None else y}
+    callbacks = getattr(estimator, "_skl_callbacks", ())
+    # Where callbacks can ask for metadata, they get only what they ask for.
+    can_ask = hasattr(callbacks, "get_metadata_routing")
+    if sample_weight is not None and not can_ask and all(map(_accepts_weights, callbacks)):
+        metadata = dict.fromkeys((_BEGIN, _END), {"sample_weight": read_array(sample_weight)})
     try:
         context = estimator._init_callback_context(max_subtasks=max_parts)
         task = FitTask(estimator, context, data, metadata or {}).begin()
@@ -119,6 +131,15 @@ def fit_task(
         task.end()
     finally:
         _tear_down(estimator)
+
+
+def _accepts_weights(callback: Any) -> bool:
+    """ScoringMonitor fails on them if its function takes none, or if it has a dict of functions."""
+    scoring = getattr(callback, "_scoring", None)
+    if callable(scoring):
+        return "sample_weight" in inspect.signature(scoring).parameters
+    scorers = scoring.values() if isinstance(scoring, dict) else ()
+    return all(isinstance(each, str) or hasattr(each, "get_metadata_routing") for each in scorers)
 
 
 def _tear_down(estimator: Any) -> None:

@@ -8,25 +8,20 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from .._types import Array
-from .missing import with_nan_for_missing
+from .arrays import frame_dtype, in_memory, is_instance, with_nan_for_missing
 from .rows import NO_ROWS, Rows
 from .text import refuse_non_numbers
 from .weights import weights_and_unit
 
 
-def _is_instance(X: Any, module: str, name: str) -> bool:
-    """`isinstance` that does not import an optional package."""
-    return isinstance(X, getattr(sys.modules.get(module), name, ()))
-
-
 def is_dask(X: Any) -> bool:
-    return _is_instance(X, "dask.array", "Array") or _is_instance(X, "dask.dataframe", "DataFrame")
+    return is_instance(X, "dask.array", "Array") or is_instance(X, "dask.dataframe", "DataFrame")
 
 
 def read_rows(estimator: Any, X: Any, reset: bool = False, needs_sizes: bool = False) -> Rows:
     """Check the container, and its columns against those of `fit`, or record them if `reset`."""
     rows = read_container(X, needs_sizes, estimator)
-    if _is_instance(X, "dask.dataframe", "DataFrame"):
+    if is_instance(X, "dask.dataframe", "DataFrame"):
         X = sys.modules["pandas"].DataFrame(columns=X.columns)
     validate_data(
         estimator, X if hasattr(X, "columns") else rows.X, reset=reset, skip_check_array=True
@@ -49,18 +44,18 @@ def read_container(X: Any, needs_sizes: bool = False, estimator: Any = None) -> 
 
 def read_numbers(X: Any, estimator: Any, **options: Any) -> Any:
     """An array of real numbers, with NaN for missing entries. `options` go to `check_array`."""
-    if _is_instance(X, "torch", "Tensor"):
-        # NumPy has no bfloat16. Any other tensor on the CPU shares its memory with the array.
-        X = (X.float() if str(X.dtype) == "torch.bfloat16" else X).numpy(force=True)
-    elif _is_instance(X, "dask.dataframe", "DataFrame"):
-        X = X.compute()
+    X = in_memory(X)
     if hasattr(X, "columns"):  # a frame is checked while it still has its names and types
-        X = with_nan_for_missing(_checked(X))
+        X = _checked(X)
+        # scikit-learn reads the types of pandas alone, and would make the others float64.
+        X = with_nan_for_missing(X if hasattr(X, "iloc") else np.asarray(X))
     else:
         X = _checked(with_nan_for_missing(X))
     # Arrays of numbers keep their dtype, since converting would copy a memory map.
     is_numeric = getattr(getattr(X, "dtype", None), "kind", "O") in "biuf"
     dtype = None if is_numeric else [np.float64, np.float32]
+    if is_instance(X, "pandas", "DataFrame") and frame_dtype(X) is np.float32:
+        dtype = [np.float32]
     return check_array(
         X, dtype=dtype, ensure_all_finite=False, estimator=estimator, input_name="X", **options
     )

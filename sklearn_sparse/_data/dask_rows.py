@@ -11,14 +11,14 @@ from scipy import sparse
 
 from .._parallel import add_up, worker_threads
 from .._types import Array
-from .missing import with_nan_for_missing
+from .arrays import frame_dtype, with_nan_for_missing
 from .outputs import csr_type
 from .rows import CHUNKS_PER_BATCH, NO_ROWS, Job, Rows, Summary, T
 
 
 def frame_as_array(frame: Any) -> Any:
     """A Dask DataFrame as a lazy array of floats, with NaN for every mark of a missing entry."""
-    dtype = np.float32 if all(each == np.float32 for each in frame.dtypes) else np.float64
+    dtype = frame_dtype(frame)
     shape = (np.nan, len(frame.columns))
     parts = [dask.delayed(_partition_as_array)(part, dtype) for part in frame.to_delayed()]
     return da.concatenate([da.from_delayed(part, shape, dtype) for part in parts])

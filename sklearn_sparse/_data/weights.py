@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._types import Array
+from .arrays import read_array
 
 _ORDINARY = 1e30  # weights up to this, and down to its inverse, are used as they are
 _MAX_CHANGE = 1e60  # between the calls of a stream. Past it, weighted squares could overflow.
@@ -20,7 +21,7 @@ def weights_and_unit(
         sample_weight = 1.0
     accepted = f"sample_weight must be {n_rows} finite numbers >= 0, not all zero"
     try:
-        weights = np.array(sample_weight, dtype=float)
+        weights = np.array(read_array(sample_weight), dtype=float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{accepted}: {error}") from error
     weights = np.full(n_rows, weights) if weights.ndim == 0 else weights

@@ -20,6 +20,7 @@ import numpy as np
 from scipy.special import log_ndtr, logsumexp, ndtri_exp
 
 from .._kernels.compile import kernel, step
+from .._kernels.interrupts import allow_interrupt
 from .._kernels.linalg import (
     LEFT_IS_UPPER,
     ONLY_UPPER_NEEDED,
@@ -136,6 +137,7 @@ def _run_chain(
         current = _factorise(work, data, ladder[turn], chosen)
         log_weight += current - previous
         for j in range(len(chosen)):
+            allow_interrupt()
             current += _redraw(log_priors, ladder[turn], work, chosen, j, uniforms[turn, j])
         previous = current
     return log_weight

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .._model.standard import Problem
+from .._parallel import stop_if_interrupted
 from .._types import Array
 from .interface import Draw, Engine, Prediction, Request, Task
 
@@ -37,6 +38,7 @@ def conditionals(precision: Array, rows: Array) -> Iterator[Conditional]:
     for count in np.unique(counts[counts > 0]):
         alike, size = np.flatnonzero(counts == count), max(_GROUP_ENTRIES // count**2, 1)
         for start in range(0, len(alike), size):
+            stop_if_interrupted()
             index = alike[start : start + size]
             holes = np.nonzero(missing[index])[1].reshape(-1, count)
             covariance = _invert(

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from .._model.standard import Problem
-from .._parallel import add_up
+from .._parallel import add_up, stop_if_interrupted
 from .._types import Array
 from .._vectors import row_dots
 from ..priors import Laplace
@@ -134,6 +134,7 @@ class _System:
         direction, size = np.zeros_like(right), np.ones((len(right), 1), right.dtype)
         tiny = np.finfo(right.dtype).tiny
         for turn in range(_MAX_SOLVER_STEPS):
+            stop_if_interrupted()
             smoothed = self._precondition(remainder) * self.mask
             previous, size = size, row_dots(smoothed, remainder)
             if turn and size.sum() <= _ACCURACY**2 * self.mask.sum():

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .._model.standard import Problem
+from .._parallel import stop_if_interrupted
 from .._types import Array
 from . import gaussian
 from .interface import Draw, Engine, Prediction, Request, Task
@@ -28,6 +29,7 @@ def conditionals(atoms: Array, rows: Array) -> Iterator[tuple[int, Array, Array,
     missing, by_feature, identity = np.isnan(rows), atoms.T.copy(), np.eye(len(atoms))
     pulls, whole = np.where(missing, 0, rows) @ by_feature, identity + atoms @ by_feature
     for number in np.flatnonzero(missing.any(axis=1)):
+        stop_if_interrupted()
         holes = missing[number]
         hidden = by_feature[holes]
         if 2 * len(hidden) < len(holes):

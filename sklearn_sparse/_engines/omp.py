@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.compile import inline, kernel
+from .._kernels.interrupts import allow_interrupt
 from .._kernels.linalg import combine
 from .._kernels.simd import if_greater, lanes, load, maximum, padded, padded_copy, splat, store
 from .._model.standard import Problem
@@ -107,6 +108,7 @@ def _pursue(dictionary: Dictionary, block: _Block, i: int, work: _Work) -> int:
     for j in range(0, len(pulls), lanes(pulls)):
         store(work.weights, j, load(inverse_norms, j))
     while size < len(work.members) and left > block.goals[i]:
+        allow_interrupt()
         j, score = _most_correlated(pulls, work)
         if not score > _NEGLIGIBLE * block.powers[i]:
             break

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._kernels.compile import step
+from .._kernels.compile import kernel, step
 from .._kernels.linalg import subtract
 from .._types import Array
 from .interface import SparseCodes
@@ -35,14 +35,25 @@ class Supports(NamedTuple):
         return code
 
     def as_codes(self, n_atoms: int, verified: Array) -> SparseCodes:
-        width = self.sizes.max(initial=0)
-        used = np.arange(width) < self.sizes[:, None]
-        starts = np.append(0, np.cumsum(self.sizes)).astype(np.int32)
-        parts = self.values[:, :width][used], self.members[:, :width][used].view(np.int32), starts
-        matrix = sparse.csr_array(parts, (len(used), n_atoms))
-        matrix.sort_indices()
-        matrix.eliminate_zeros()
+        count = self.sizes.sum()
+        parts = np.empty(count), np.empty(count, np.int32), np.zeros(len(verified) + 1, np.int32)
+        _compress(self, *parts)
+        matrix = sparse.csr_array(parts, (len(verified), n_atoms))
         return SparseCodes(matrix, self.residuals, verified)
+
+
+@kernel
+def _compress(found: Supports, values: Array, columns: Array, starts: Array) -> None:
+    """Fill in the arrays of a CSR matrix, in the order of the atoms and without zeros."""
+    for i, size in enumerate(found.sizes):
+        members, own, end = found.members[i], found.values[i], starts[i]
+        for a in range(size):
+            if own[a] != 0:
+                place = starts[i]
+                for b in range(size):
+                    place += (members[b] < members[a]) & (own[b] != 0)
+                values[place], columns[place], end = own[a], members[a], end + 1
+        starts[i + 1] = end
 
 
 @step

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.compile import inline, kernel, step
+from .._kernels.interrupts import allow_interrupt
 from .._kernels.simd import (
     if_greater,
     lane_min,
@@ -89,6 +90,7 @@ def rough_site_prior(density: Density, least_spread: float) -> SitePrior:
 @step
 def tilt(prior: SitePrior, tilted: Tilted) -> None:
     """Fill in the moments from the cavities."""
+    allow_interrupt()
     if len(prior.variances) == 0:
         _tilt_laplace(prior.rate, prior.positive, tilted)
     else:
@@ -226,6 +228,7 @@ def draw_variances(
 @kernel
 def _draw(prior: SitePrior, centres: Array, spreads: Array, running: Array, out: Array) -> None:
     """Turn the uniform numbers in `out` into variances, by inverting cumulative weights."""
+    allow_interrupt()
     count = len(prior.variances)
     for j in range(0, len(out), lanes(out)):
         centre, spread = load(centres, j), load(spreads, j)

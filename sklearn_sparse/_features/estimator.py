@@ -11,7 +11,6 @@ from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
-from tqdm import tqdm
 
 from .._base.callbacks import CallbackSupportMixin, FitTask, fit_task
 from .._base.frames import as_output
@@ -25,6 +24,7 @@ from .._learner.estimator import SparseCodingLearner
 from .._learner.wrapper import LearnerWrapper
 from .._model.standard import StandardForm
 from .._parallel import worker_threads
+from .._tasks import progress_bar
 from .._types import Array, Seed
 from .._vectors import normalised
 from . import inputs, sampling
@@ -188,12 +188,14 @@ class SparseCodingFeatures(
             def publish(result: Result) -> None:
                 self._publish(learner, settings, standardiser, table, result)
 
-            with fit_task(self, X, y, data.n_rows, max_parts=1) as task:
+            with fit_task(
+                self, X, y, data.n_rows, max_parts=1, sample_weight=sample_weight
+            ) as task:
                 if targets is None:
                     _learn_unlabelled(learner, table, standardiser.axes, settings, task, publish)
                 else:
                     task = task.begin_part("training")
-                    with tqdm(desc="fit", unit=" steps", disable=not learner.verbose) as bar:
+                    with progress_bar(learner.verbose) as bar:
                         labelled = Data(table, standardiser.axes, targets)
                         publish(search(labelled, settings, bar.update))
                     task.end()

@@ -6,7 +6,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.special import fdtri
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import type_of_target
@@ -19,6 +18,7 @@ from .._checks import (
     check_positive,
     draw_seed,
 )
+from .._data.arrays import read_array
 from .._learner import parameters
 from .._learner.estimator import SparseCodingLearner
 from .._types import Array
@@ -70,10 +70,10 @@ def read_targets(y: Any, target_type: str, n_rows: int) -> tuple[Array, str]:
 
     Under "auto", whole numbers count as classes until `behave_as_quantities` has seen the rows.
     """
+    y = read_array(y)
     if hasattr(y, "isna") and np.any(y.isna()):  # scikit-learn's check fails on pandas.NA
         raise ValueError("Input y contains NaN. Leave out the rows without a label.")
-    y = check_array(y, accept_sparse=True, ensure_2d=False, dtype=None, input_name="y")
-    y = y.toarray() if sparse.issparse(y) else y
+    y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
     y = np.array(y.tolist()) if y.dtype == object else y
     y = y.ravel() if y.shape[1:] == (1,) else y
     if len(y) != n_rows:

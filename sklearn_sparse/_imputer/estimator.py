@@ -13,7 +13,6 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.impute import MissingIndicator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
-from tqdm import tqdm
 
 from .._base.callbacks import CallbackSupportMixin, fit_task
 from .._base.frames import as_output
@@ -28,6 +27,7 @@ from .._learner.wrapper import LearnerWrapper
 from .._model.model import geometric_mean
 from .._model.standard import SMALLEST_UNIT
 from .._parallel import worker_threads
+from .._tasks import progress_bar
 from .._types import Array, Seed
 from . import filling
 from .fit import TableModel, fit_table
@@ -252,7 +252,7 @@ class SparseCodingImputer(
             learner.fit(data.X)
             return self._rare_columns(n_observed, data.n_rows)
         placeholders = self._placeholders.of_columns(self._kept)
-        with tqdm(desc="fit", unit=" steps", disable=not learner.verbose) as bar:
+        with progress_bar(learner.verbose) as bar:
             found = fit_table(data, placeholders, draw_seed(learner.random_state), bar.update)
         learner.set_params(**_fixed_model(found), verbose=0)._fit(found.rows)
         if np.any(found.units != 1):

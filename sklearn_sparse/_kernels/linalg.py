@@ -8,6 +8,7 @@ import math
 
 from .._types import Array
 from .compile import inline, step
+from .interrupts import allow_interrupt
 from .simd import lane_max, lane_sum, lanes, load, maximum, splat, store
 
 # Which triangle of a product `multiply` may skip.
@@ -158,6 +159,7 @@ def multiply(out: Array, left: Array, right: Array, triangle: int) -> None:
     """``out = left @ right``, in tiles of four rows by two registers."""
     width = lanes(right)
     for j in range(0, right.shape[1], 2 * width):
+        allow_interrupt()
         n_rows = out.shape[0]
         if triangle == ONLY_UPPER_NEEDED:
             n_rows = min(n_rows, j + 2 * width)
@@ -186,6 +188,8 @@ def inverse_cholesky(out: Array, matrix: Array, size: int, column: Array, sums: 
     log_det = 0.0
     width = lanes(matrix)
     for i in range(size):
+        if i % 64 == 63:
+            allow_interrupt()
         for p in range(i):
             column[p] = matrix[p, i]
         combine(sums, column, matrix, i, i, size)

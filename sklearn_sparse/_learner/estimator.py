@@ -14,7 +14,6 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
-from tqdm import tqdm
 
 from .._base.callbacks import CallbackSupportMixin, callback_metadata, fit_task
 from .._base.estimator import Estimator
@@ -25,6 +24,7 @@ from .._data.rows import NO_ROWS, Rows
 from .._data.weights import weights_and_unit
 from .._model.model import Model
 from .._parallel import worker_threads
+from .._tasks import progress_bar
 from .._types import Array, Seed
 from ..priors import Prior, SpikeAndSlab
 from ..priors._spike_slab import SpikeSlabDensity, make_density
@@ -311,9 +311,11 @@ class SparseCodingLearner(
             state = trainer.begin(plan, surveyed, draw_seed(self.random_state), previous)
             self._check_model(state, plan)
             watched, stopped = monitor.draw_rows(state, plan, data), False
-            task = stack.enter_context(fit_task(self, X, y, source.n_rows, self.max_iter, metadata))
+            task = stack.enter_context(
+                fit_task(self, X, y, source.n_rows, self.max_iter, metadata, sample_weight)
+            )
             steps = trainer.fit(state, plan, data, watched, self.max_iter)
-            with tqdm(desc="fit", unit=" steps", disable=not self.verbose) as bar:
+            with progress_bar(self.verbose) as bar:
                 for _ in range(self.max_iter):
                     if state.converged or stopped:
                         break

@@ -21,6 +21,7 @@ from .._checks import (
     check_positive,
     check_verbose,
 )
+from .._data.arrays import read_array
 from .._data.rows import Rows
 from .._engines.interface import Request, Task
 from .._engines.large.size import CROWDED, MAX_GRAM_ATOMS
@@ -77,7 +78,7 @@ def _given_atoms(estimator: Any, data: Rows) -> Array | None:
     expected = (estimator.n_components or "n_components", data.n_features)
     accepted = f"dict_init must be a finite array of shape ({expected[0]}, {expected[1]})"
     try:
-        atoms = check_array(estimator.dict_init, dtype=np.float64, order="C", copy=True)
+        atoms = check_array(read_array(estimator.dict_init), dtype=np.float64, order="C", copy=True)
     except (ValueError, TypeError) as error:
         raise ValueError(f"{accepted}: {error}") from error
     if atoms.shape != (estimator.n_components or len(atoms), data.n_features):

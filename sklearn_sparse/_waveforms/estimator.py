@@ -12,7 +12,6 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
-from tqdm import tqdm
 
 from .._base.callbacks import CallbackSupportMixin, callback_metadata, fit_task
 from .._base.estimator import Estimator
@@ -26,7 +25,9 @@ from .._checks import (
     check_verbose,
     draw_seed,
 )
+from .._data.arrays import read_array
 from .._parallel import worker_threads
+from .._tasks import progress_bar
 from .._types import Array, Seed
 from .atoms import unit_waveforms
 from .coder import Coder
@@ -207,7 +208,7 @@ class ConvolutionalLearner(
             steps = Learning(sample.strips, self._plan(length, given, sample.unit), rng).steps()
             with (
                 fit_task(self, X, y, len(signals.arrays), self.max_iter, metadata) as task,
-                tqdm(desc="fit", unit=" steps", disable=not self.verbose) as bar,
+                progress_bar(self.verbose) as bar,
             ):
                 for n_iter, state in enumerate(islice(steps, self.max_iter), 1):
                     step = task.begin_part("step")
@@ -401,7 +402,11 @@ class ConvolutionalLearner(
         if self.dict_init is None:
             return None
         atoms = check_array(
-            self.dict_init, ensure_2d=False, allow_nd=True, dtype=float, input_name="dict_init"
+            read_array(self.dict_init),
+            ensure_2d=False,
+            allow_nd=True,
+            dtype=float,
+            input_name="dict_init",
         )
         length = self.atom_length or np.atleast_2d(atoms).shape[1]
         shape = self.n_components, length, signals.arrays[0].shape[1]

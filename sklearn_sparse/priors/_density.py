@@ -46,7 +46,7 @@ class Density:
         """``β (S(s) − S(0))``."""
         return self.beta * (self.prior.energy(self.unit * s) - self.prior.energy(np.zeros(1))[0])
 
-    def force(self, s: Array) -> Array:
+    def cost_gradient(self, s: Array) -> Array:
         """``β S'(s)``."""
         return self.beta * self.unit * self.prior.derivative(self.unit * s)
 
@@ -162,8 +162,8 @@ class Density:
             return self.prior.degree >= 1
         if self._unstretched:
             return self._unstretched.log_concave
-        forces = self.force(self.width * np.geomspace(1e-3, 30, 60))
-        return bool(np.all(forces[1:] >= forces[:-1] * (1 - 1e-6)))
+        gradients = self.cost_gradient(self.width * np.geomspace(1e-3, 30, 60))
+        return bool(np.all(gradients[1:] >= gradients[:-1] * (1 - 1e-6)))
 
     @cached_property
     def mixture(self) -> Mixture:
@@ -180,7 +180,7 @@ class Density:
         )
         # An error matters less the further out, or the nearer to zero, it lies.
         importance = (4 * np.exp(log_survival) * np.maximum(-np.expm1(log_survival), 1e-3)) ** 0.25
-        mixture = fit_mixture(self._log_even, self.force, points, importance)
+        mixture = fit_mixture(self._log_even, self.cost_gradient, points, importance)
         if mixture is None:
             raise ValueError(
                 f"prior={self.prior!r} at beta={self.beta:.4g} is not a mixture of Gaussians, "
@@ -218,7 +218,7 @@ class Density:
         with np.errstate(over="ignore"):
             rounding = 1e-15 * self.beta * (1 + np.abs(prior.energy(s))) / np.abs(h)
         allowed = 1e-3 * np.abs(expected) + 1e-4 * np.abs(expected).max() + rounding
-        if not np.all(np.abs(self.force(s) - expected) <= allowed):
+        if not np.all(np.abs(self.cost_gradient(s) - expected) <= allowed):
             raise ValueError(
                 f"The derivative of prior={prior!r} disagrees with finite differences of S."
             )

@@ -37,17 +37,17 @@ def _log_normal(s: Array, variance: Array) -> Array:
 
 def fit_mixture(
     log_density: Callable[[Array], Array],
-    force: Callable[[Array], Array],
+    cost_gradient: Callable[[Array], Array],
     points: Array,
     importance: Array,
 ) -> Mixture | None:
     """Fit weights to a ladder of variances by non-negative least squares.
 
     The fit minimises `importance` times the relative error of the density at `points`, which
-    ascend. `force` is minus the slope of the log density. Returns None if no mixture fits.
+    ascend. `cost_gradient` is minus the slope of the log density. Returns None if no mixture fits.
     """
-    # The Gaussian that touches the density at s has variance s / force(s).
-    touching = points / force(points)
+    # The Gaussian that touches the density at s has variance s / cost_gradient(s).
+    touching = points / cost_gradient(points)
     # Heavy tails draw on variances well above the last of those. Gaussian tails have none above.
     growth = np.log(touching[-1] / touching[-2]) / np.log(points[-1] / points[-2])
     margin = np.round(growth, 2) ** 2
@@ -80,13 +80,13 @@ def fit_mixture(
         variances = np.append(variances, 1e60 * top)
         log_weights = np.append(log_weights, np.log(beyond))
     body = Mixture(variances, log_weights - logsumexp(log_weights))
-    return _with_far_tail(body, log_density, force, last)
+    return _with_far_tail(body, log_density, cost_gradient, last)
 
 
 def _with_far_tail(
     mixture: Mixture,
     log_density: Callable[[Array], Array],
-    force: Callable[[Array], Array],
+    cost_gradient: Callable[[Array], Array],
     start: float,
 ) -> Mixture:
     """Add Gaussians that touch the density from below, wherever the mixture falls away from it.
@@ -95,7 +95,7 @@ def _with_far_tail(
     """
     points = start * 1.3 ** np.arange(1, 180)
     with np.errstate(all="ignore"):
-        target, touching = log_density(points), points / force(points)
+        target, touching = log_density(points), points / cost_gradient(points)
     usable = np.isfinite(target) & np.isfinite(touching) & (touching > 0)
     fitted = mixture.log_density(points)
     variances, log_weights = list(mixture.variances), list(mixture.log_weights)

@@ -15,6 +15,7 @@ from sklearn_sparse import (
     ConvolutionalLearner,
     PatchFeatures,
     PatchRestorer,
+    SparseCodingFeatures,
     SparseCodingImputer,
     SparseCodingLearner,
 )
@@ -127,3 +128,55 @@ def test_the_learner_scales_down_until_squares_underflow_and_then_says_so():
     np.testing.assert_allclose(tiny, plain, atol=1e-6)
     with pytest.raises(ValueError, match="too small to square"):
         model.fit(X * 1e-200)
+
+
+@pytest.mark.parametrize(
+    "convert", [pa.Table.from_pandas, pl.from_pandas, pd.DataFrame.convert_dtypes]
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_table_keeps_its_precision(dtype, convert):
+    rows = with_holes(X + 0.01, 0.1).astype(dtype)
+    table = convert(pd.DataFrame(rows, columns=list("abcdef")))
+    model = SparseCodingLearner(dict_init=ATOMS, fit_dict=False, beta=1, sigma=0.2)
+    expected, found = model.fit_transform(rows), model.fit_transform(table)
+    assert found.dtype == dtype
+    np.testing.assert_array_equal(found, expected)
+
+
+def in_container(kind, values):
+    if kind == "tensor":
+        return pytest.importorskip("torch").tensor(values, requires_grad=True)
+    if kind == "dask":
+        return dd.from_pandas((pd.Series if values.ndim == 1 else pd.DataFrame)(values), 2)
+    return np.ma.array(values, mask=False)
+
+
+@pytest.mark.filterwarnings("ignore:fit stopped")
+@pytest.mark.parametrize("kind", ["tensor", "dask", "masked"])
+def test_labels_weights_and_atoms_are_read_as_rows_are(kind):
+    def results(read):
+        weights, y = read(np.linspace(0.2, 1, 60)), read(X[:, 0] + 0.01)
+        model = SparseCodingLearner(dict_init=read(ATOMS), max_iter=2, random_state=0)
+        features = SparseCodingFeatures(SparseCodingLearner(4, max_iter=2), random_state=0)
+        atoms = read(np.array([[1.0, -1.0]]))
+        waveforms = ConvolutionalLearner(1, dict_init=atoms, fit_dict=False, beta=1, sigma=0.2)
+        return [
+            model.fit(X, sample_weight=weights).score(X, sample_weight=weights),
+            *features.fit(X, y, sample_weight=weights).transform(X[:2]).ravel(),
+            *waveforms.fit(X).components_.ravel(),
+        ]
+
+    assert results(lambda values: in_container(kind, values)) == results(np.asarray)
+
+
+@pytest.mark.parametrize("labels", [X[:, 0], np.arange(60) % 2, np.resize(["a", "b"], 60)])
+def test_a_masked_label_is_missing(labels):
+    with pytest.raises(ValueError, match="contains NaN"):
+        SparseCodingFeatures().fit(X, np.ma.array(labels, mask=np.arange(60) == 3))
+
+
+def test_a_masked_weight_or_atom_is_refused():
+    with pytest.raises(ValueError, match="sample_weight must be 60 finite"):
+        SparseCodingLearner().fit(X, sample_weight=np.ma.masked_equal(np.arange(60), 3))
+    with pytest.raises(ValueError, match="dict_init must be a finite"):
+        SparseCodingLearner(dict_init=np.ma.masked_less(ATOMS, 0)).fit(X)

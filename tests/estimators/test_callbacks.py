@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from sklearn import clone, config_context
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
@@ -98,6 +99,19 @@ def test_the_scoring_monitor_scores_every_step_without_labels(weights):
     log = getattr(monitor.get_logs(), LOG)
     logged = [row["score"] for row in log if row["task_name"] == "step"]
     assert logged == expected and len(set(logged)) == 6
+
+
+def weighted_score(model, X, y, sample_weight=None):
+    return {"score": model.score(X, sample_weight=sample_weight)}
+
+
+@pytest.mark.skipif(HAS_BASES, reason="callbacks ask for their metadata from scikit-learn 1.10 on")
+@pytest.mark.parametrize("scoring", [weighted_score, {"score": check_scoring(learner())}])
+def test_the_scoring_monitor_gets_the_weights(scoring):
+    monitor, weights = callback.ScoringMonitor(scoring=scoring), np.arange(100.0)
+    model = learner().set_callbacks(monitor).fit(X, sample_weight=weights)
+    logged = [row["score"] for row in monitor.get_logs().data]
+    assert model.score(X, sample_weight=weights) in logged and model.score(X) not in logged
 
 
 def test_callbacks_reach_the_steps_through_a_search_a_pipeline_and_the_imputer():

@@ -192,3 +192,63 @@ def test_two_jobs_are_two_threads_in_a_multiprocessing_worker(monkeypatch):
     monkeypatch.setattr(multiprocessing.current_process(), "daemon", True)
     together = threading.Barrier(2, timeout=60)
     assert sorted(map_blocks(lambda block: together.wait(), 2, 1, n_jobs=2)) == [0, 1]
+
+
+def test_a_limit_that_another_thread_lifts_during_a_call_stays_lifted():
+    with threadpool_limits(4):
+        before, other = blas_threads(), threadpool_limits(2)
+        with _blas.serial_blas():
+            other.restore_original_limits()
+        assert blas_threads() == before
+
+
+AFTER_MAIN = """
+import threading, numpy
+from sklearn_sparse import SparseCodingLearner, _blas
+from threadpoolctl import threadpool_limits
+X, has_begun = numpy.random.default_rng(0).laplace(size=(1200, 4)), threading.Event()
+
+def outlive_main(model):
+    has_begun.set()
+    threading.main_thread().join()
+    return model.n_iter_ == 2
+
+def fit_twice():
+    model = SparseCodingLearner(batch_size=600, n_jobs=2, callback=outlive_main, random_state=0)
+    first = model.fit(X).components_
+    _blas._limit_is_shared.cache_clear()
+    print((model.fit(X).components_ == first).all())
+
+threadpool_limits(2)
+threading.Thread(target=fit_twice).start()
+has_begun.wait()
+"""
+
+
+def test_a_fit_may_outlive_the_main_thread():
+    assert subprocess.check_output([sys.executable, "-c", AFTER_MAIN], text=True) == "True\n"
+
+
+ENDLESS = """
+import os, signal, threading
+from sklearn_sparse import ais_log_likelihood
+from tests.helpers import fixed
+signal.signal(signal.SIGINT, signal.default_int_handler)
+model, rows = fixed([[1.0, 2.0]], prior="spike_and_slab"), [[1.0, 1.0]] * 3
+ais_log_likelihood(model, rows, n_steps=1)
+for model.n_jobs in 1, 2:
+    (timer := threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT])).start()
+    try:
+        ais_log_likelihood(model, rows, n_steps=10**15)
+    except KeyboardInterrupt:
+        timer.join()
+        n_workers = str(threading.enumerate()).count("Pool")
+        print(n_workers, len(ais_log_likelihood(model, rows, n_steps=1)[0]))
+"""
+
+
+@pytest.mark.skipif(os.name == "nt", reason="os.kill cannot send Ctrl-C there")
+def test_ctrl_c_stops_a_kernel_that_would_run_for_years_and_leaves_no_thread():
+    root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    printed = subprocess.check_output([sys.executable, "-c", ENDLESS], cwd=root, timeout=300)
+    assert printed.split() == [b"0", b"3"] * 2

@@ -1,14 +1,17 @@
 """The disk cache, tried on a copy of the kernel tools with one tiny kernel of its own."""
 
+import inspect
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_type_hints
 
 import pytest
 
 import sklearn_sparse
+from sklearn_sparse._kernels.cache import _kernel_sources
 
 HELPER = """
 from typing import NamedTuple
@@ -104,3 +107,13 @@ def test_a_later_numba_needs_nothing_of_the_pipeline(package):
     (package / "_kernels/pipeline.py").write_text("raise ImportError('numba has changed')")
     assert run(package, LATER_NUMBA) == (5, False)
     assert len(list(package.parent.rglob("*.nbc"))) == 1
+
+
+def test_the_digest_covers_every_named_tuple_that_a_kernel_takes():
+    sources = set(_kernel_sources(Path(sklearn_sparse.__file__).parent))
+    modules = [each for name, each in sys.modules.items() if name.startswith("sklearn_sparse.")]
+    functions = [getattr(each, "py_func", None) for m in modules for each in vars(m).values()]
+    kinds = {kind for each in filter(None, functions) for kind in get_type_hints(each).values()}
+    tuples = {kind for kind in kinds if hasattr(kind, "_fields")}
+    assert "Supports" in {kind.__name__ for kind in tuples}
+    assert not [kind for kind in tuples if Path(inspect.getfile(kind)).read_bytes() not in sources]

@@ -51,7 +51,7 @@ def test_the_spike_and_slab_score_is_near_the_sum_over_all_supports(holes):
 @pytest.mark.parametrize("holes", [0, 0.3])
 def test_a_support_is_better_than_its_neighbours_and_has_the_right_posterior(holes):
     problem, rows = spike_problem(holes)
-    (codes, _, verified), doubts = ShortlistSupports(problem, Request(Task.CODES)).search(rows)
+    (codes, _, verified), uncertainty = ShortlistSupports(problem, Request(Task.CODES)).search(rows)
     assert verified.all()
     variances, worths, fit_variances = np.zeros(10), np.zeros(10), np.zeros(20)
     for row, code in zip(rows, codes.toarray(), strict=True):
@@ -64,7 +64,7 @@ def test_a_support_is_better_than_its_neighbours_and_has_the_right_posterior(hol
         variances[on] += covariance.diagonal()
         worths[on] += values[0] - values[1:][on]
         fit_variances += np.sum(atoms * (covariance @ atoms), axis=0)
-    for found, expected in zip(doubts, (variances, worths, fit_variances), strict=True):
+    for found, expected in zip(uncertainty, (variances, worths, fit_variances), strict=True):
         np.testing.assert_allclose(found, expected)
 
 

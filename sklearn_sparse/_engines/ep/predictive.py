@@ -10,6 +10,7 @@ excess is added along the code's own column of ``Σ``, so that the other codes m
 
 import numpy as np
 
+from ..._parallel import stop_if_interrupted
 from ..._types import Array
 
 
@@ -18,6 +19,7 @@ def factor(atoms: Array, holes: Array, std: Array, site_variances: Array) -> Arr
 
     A code with a site variance of zero counts as independent of the others.
     """
+    stop_if_interrupted()
     has_site = site_variances > 0
     alone = atoms[np.ix_(~has_site, holes)]
     # A prior may have an infinite deviation, which must not reach entries that its atom leaves out.

@@ -74,24 +74,24 @@ class SharedFactorisation(Engine):
         return self.full.row_cost
 
     def gradient(self, rows: Array, neighbours: Neighbours, rng: np.random.Generator) -> Gradient:
-        is_awkward = self._is_awkward(rows)
-        if is_awkward.sum() + _ROWS_PER_PROBE > len(rows):
+        needs_full_ep = self._needs_full_ep(rows)
+        if needs_full_ep.sum() + _ROWS_PER_PROBE > len(rows):
             return self._without_shortcut(rows, neighbours, rng)
-        parts = [self._corrected(rng.permutation(rows[~is_awkward]), neighbours, rng)]
-        if is_awkward.any():
-            parts.append(self._without_shortcut(rows[is_awkward], neighbours, rng))
+        parts = [self._corrected(rng.permutation(rows[~needs_full_ep]), neighbours, rng)]
+        if needs_full_ep.any():
+            parts.append(self._without_shortcut(rows[needs_full_ep], neighbours, rng))
         return add_up(parts)
 
-    def _is_awkward(self, rows: Array) -> Array:
+    def _needs_full_ep(self, rows: Array) -> Array:
         """Rows with holes, rows that could overflow float32, and rows far larger than most.
 
         The shortcut's error lies mostly in the few largest rows, which a random probe would miss.
         """
-        is_awkward = ~(np.abs(rows).max(axis=1) < _MAX_ENTRY)
-        if not is_awkward.all():
-            sizes = (rows[~is_awkward].astype(self.dtype) @ self.axes) ** 2 @ (1 / self.spectrum)
-            is_awkward[~is_awkward] = sizes > _LARGE_ROW * np.median(sizes)
-        return is_awkward
+        needs_full_ep = ~(np.abs(rows).max(axis=1) < _MAX_ENTRY)
+        if not needs_full_ep.all():
+            sizes = (rows[~needs_full_ep].astype(self.dtype) @ self.axes) ** 2 @ (1 / self.spectrum)
+            needs_full_ep[~needs_full_ep] = sizes > _LARGE_ROW * np.median(sizes)
+        return needs_full_ep
 
     def _without_shortcut(
         self, rows: Array, neighbours: Neighbours, rng: np.random.Generator

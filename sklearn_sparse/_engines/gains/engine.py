@@ -139,6 +139,7 @@ class WithGains(Engine):
                 index, own = index[has_missed], own.of_rows(has_missed)
                 if not len(index):
                     break
+            out.converged[index] = False  # those whose gains still miss the posterior
         return out
 
     def _weigh(self, rows: Array, curves: Curves, count: int) -> tuple[_Mixture, Curves, Array]:

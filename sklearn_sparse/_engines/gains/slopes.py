@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from ..._model.standard import Problem
+from ..._parallel import stop_if_interrupted
 from ..._types import Array
 from ...priors._density import Density
 from ...priors._spike_slab import SpikeSlabDensity
@@ -46,6 +47,7 @@ class GaussianSlopes:
     def slopes(self, rows: Array) -> Array:
         found = np.einsum("ij,ij->i", rows, (rows - self.mean) @ self.precision)
         for i in np.flatnonzero(np.isnan(found)).tolist():
+            stop_if_interrupted()
             seen = ~np.isnan(rows[i])
             own, row = self.covariance[np.ix_(seen, seen)], rows[i, seen]
             found[i] = row @ np.linalg.solve(own, row - self.mean[seen])

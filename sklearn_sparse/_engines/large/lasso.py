@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.compile import inline, kernel, step
+from ..._kernels.interrupts import allow_interrupt
 from ..._kernels.linalg import add_outer, combine, dot, inner, subtract
 from ..._kernels.simd import lanes, padded, splat, store
 from ..._model.standard import Problem
@@ -77,7 +78,7 @@ class ShortlistLasso(SparseEngine):
         super().__init__(problem, request)
         atoms, density = problem.atoms, problem.density
         longest = float(np.sqrt(np.einsum("ij,ij->i", atoms, atoms).max()))
-        penalty = float(density.force(np.ones(1))[0])
+        penalty = float(density.cost_gradient(np.ones(1))[0])
         self.screen = Screen(atoms, np.full(len(atoms), longest))
         self.lasso = _Lasso(
             np.ascontiguousarray(atoms),
@@ -155,6 +156,7 @@ def _solve_rows(
 def _take_up(lasso: _Lasso, found: Supports, i: int, work: _Work) -> int:
     """Restore a row's support from the last round, with the inverse of its Gram matrix."""
     for size in range(found.sizes[i]):
+        allow_interrupt()
         j, value = found.members[i, size], found.values[i, size]
         squared_norm = _set_overlaps(lasso.atoms, j, found.observed[i], work, size)
         store(work.direction, size - size % lanes(work.values), splat(work.values, 0))
@@ -184,6 +186,7 @@ def _solve_row(
     """The best code on the support and the listed atoms, and whether it was reached."""
     peak, excesses = lasso.longest * math.sqrt(inner(row, row)), work.excesses[: len(listed)]
     for _ in range(50 + 20 * len(work.members)):
+        allow_interrupt()
         mismatch, terms = _check_support(lasso, row, observed, work, size)
         tolerance = allowance(lasso.penalty, peak, terms)
         if not mismatch <= tolerance:

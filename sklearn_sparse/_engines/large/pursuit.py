@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.compile import kernel, step
+from ..._kernels.interrupts import allow_interrupt
 from ..._kernels.linalg import inner, subtract
 from ..._kernels.simd import padded
 from ..._model.standard import Problem
@@ -149,6 +150,7 @@ def _most_correlated(
 @step
 def _add(atoms: Array, found: Supports, i: int, j: int, work: _Work, size: int) -> bool:
     """Make atom `j` a member by a Gram-Schmidt step, unless it lies in the members' span."""
+    allow_interrupt()
     vector = work.basis[size]
     for f in range(len(vector)):
         vector[f] = atoms[j, f] * found.observed[i, f]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._kernels.compile import kernel, step
+from ..._kernels.interrupts import allow_interrupt
 from ..._kernels.linalg import float32_error, inner
 from ..._kernels.simd import (
     if_greater,
@@ -81,6 +82,7 @@ def _collect(
     tile: Array, first: int, signed: bool, lengths: Array, is_last: bool, lists: Shortlists
 ) -> None:
     """Append the scores that are above the floor, and raise the floor whenever a list is full."""
+    allow_interrupt()
     mirror = splat(tile, -1.0 if signed else 1.0)
     for i in range(len(tile)):
         scores, atoms = lists.scores[i], lists.atoms[i]

@@ -20,8 +20,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.compile import kernel, step
+from ..._kernels.interrupts import allow_interrupt
 from ..._kernels.linalg import inner, subtract
 from ..._model.standard import Problem
+from ..._parallel import stop_if_interrupted
 from ..._types import Array
 from ...priors import Laplace
 from ...priors._density import Density
@@ -41,7 +43,7 @@ _TOLERANCE = 1e-7  # on a code's optimality, as a share of the largest possible 
 _PENDING, _VERIFIED, _IN_DOUBT = range(3)
 
 
-class Doubts(NamedTuple):
+class Uncertainty(NamedTuple):
     """What the supports' posteriors hold besides the codes, summed over rows."""
 
     code_variances: Array  # for each atom
@@ -101,11 +103,11 @@ class ShortlistSupports(SparseEngine):
     def sparse_codes(self, rows: Array) -> SparseCodes:
         return self.search(rows)[0]
 
-    def search(self, rows: Array, max_size: float = np.inf) -> tuple[SparseCodes, Doubts]:
+    def search(self, rows: Array, max_size: float = np.inf) -> tuple[SparseCodes, Uncertainty]:
         """Supports of more than `max_size` atoms are left out of the worths."""
         n_atoms, n_features = self.problem.atoms.shape
         found = self._start(rows)
-        doubts = Doubts(np.zeros(n_atoms), np.zeros(n_atoms), np.zeros(n_features))
+        uncertainty = Uncertainty(np.zeros(n_atoms), np.zeros(n_atoms), np.zeros(n_features))
         status, pending = np.full(len(rows), _PENDING), np.arange(len(rows))
         n_rounds = _ROUGH_ROUNDS if self.request.rough else _MAX_ROUNDS
         for turn in range(n_rounds):
@@ -126,11 +128,11 @@ class ShortlistSupports(SparseEngine):
                 found,
                 _Round(pending, lists, turn == 0, turn == n_rounds - 1, max_size, status),
                 work,
-                doubts,
+                uncertainty,
             )
             pending = np.flatnonzero(status == _PENDING)
         verified = (status == _VERIFIED) & self.is_exact
-        return found.as_codes(n_atoms, verified), doubts
+        return found.as_codes(n_atoms, verified), uncertainty
 
     def _start(self, rows: Array) -> Supports:
         """From a lasso's support. Greedy moves from none lose their way in rows of many atoms."""
@@ -151,6 +153,7 @@ class ShortlistSupports(SparseEngine):
 
     def _log_density(self, row: Array, support: Array) -> float:
         """The support's own term, with every atom free to enter, leave or be swapped by itself."""
+        stop_if_interrupted()
         atoms, logits, variance = self.prior
         seen, squared_norms = ~np.isnan(row), self.squared_norms
         if not seen.all():
@@ -191,7 +194,9 @@ class ShortlistSupports(SparseEngine):
 
 
 @kernel
-def _search_rows(prior: _Prior, found: Supports, this: _Round, work: _Work, doubts: Doubts) -> None:
+def _search_rows(
+    prior: _Prior, found: Supports, this: _Round, work: _Work, uncertainty: Uncertainty
+) -> None:
     for place, i in enumerate(this.pending):
         size = count = found.sizes[i]
         for a in range(size):
@@ -224,12 +229,15 @@ def _search_rows(prior: _Prior, found: Supports, this: _Round, work: _Work, doub
         if (n_moves == 0 and not this.is_first) or this.is_last:
             is_optimal &= n_moves == 0 and size < found.members.shape[1]
             this.status[i] = _VERIFIED if is_optimal else _IN_DOUBT
-            _add_doubts(prior, found.observed[i], work, count, size <= this.max_size, doubts)
+            _add_uncertainty(
+                prior, found.observed[i], work, count, size <= this.max_size, uncertainty
+            )
 
 
 @step
 def _fill_tableau(prior: _Prior, row: Array, observed: Array, work: _Work, count: int) -> None:
     for k in range(count):
+        allow_interrupt()
         for f in range(len(row)):
             work.masked[f] = prior.atoms[work.candidates[k], f] * observed[f]
         for other in range(k + 1):
@@ -243,6 +251,7 @@ def _fill_tableau(prior: _Prior, row: Array, observed: Array, work: _Work, count
 @step
 def _sweep(work: _Work, k: int, count: int) -> None:
     """Let a candidate enter or leave. The members' block holds minus their codes' covariance."""
+    allow_interrupt()
     pivot = work.tableau[k, k]
     for a in range(count + 1):
         work.column[a] = work.tableau[k, a]
@@ -282,19 +291,25 @@ def _put_away(prior: _Prior, found: Supports, i: int, work: _Work, count: int) -
 
 
 @step
-def _add_doubts(
-    prior: _Prior, observed: Array, work: _Work, count: int, with_worths: bool, doubts: Doubts
+def _add_uncertainty(
+    prior: _Prior,
+    observed: Array,
+    work: _Work,
+    count: int,
+    with_worths: bool,
+    uncertainty: Uncertainty,
 ) -> None:
     for k in range(count):
         if not work.tableau[k, k] < 0:
             continue
         j = work.candidates[k]
-        doubts.code_variances[j] -= work.tableau[k, k]
-        doubts.worths[j] -= _gain(prior, work, k, count) if with_worths else 0.0
+        allow_interrupt()
+        uncertainty.code_variances[j] -= work.tableau[k, k]
+        uncertainty.worths[j] -= _gain(prior, work, k, count) if with_worths else 0.0
         for f in range(len(observed)):
             work.masked[f] = 0
         for other in range(count):
             if work.tableau[other, other] < 0:
                 subtract(work.masked, work.tableau[k, other], prior.atoms[work.candidates[other]])
         for f in range(len(observed)):
-            doubts.fit_variances[f] += work.masked[f] * prior.atoms[j, f] * observed[f]
+            uncertainty.fit_variances[f] += work.masked[f] * prior.atoms[j, f] * observed[f]

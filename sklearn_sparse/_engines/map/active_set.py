@@ -23,6 +23,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.compile import inline, kernel, step
+from ..._kernels.interrupts import allow_interrupt
 from ..._kernels.linalg import add_outer, add_scaled, combine, dot, inner, largest, move_last_to
 from ..._kernels.simd import (
     if_greater,
@@ -69,7 +70,7 @@ class _Work(NamedTuple):
     # By atom.
     current: Array  # c
     limits: Array  # the thresholds, but infinite on the support
-    doubts: Array  # by how much B x may still be wrong; the limits are lowered by it
+    margins: Array  # by how much B x may still be wrong; the limits are lowered by it
     known: Array  # whether the row of a masked Gram matrix is filled in
     # By feature.
     masked: Array
@@ -87,7 +88,7 @@ def make_work(n_atoms: int, n_features: int, capacity: int) -> _Work:
         inverse=padded(capacity, capacity + SKEW),
         masked=padded(n_features),
         **dict(zip(_BY_PLACE, padded(len(_BY_PLACE), capacity), strict=False)),
-        **dict(zip(("current", "limits", "doubts", "known"), padded(4, n_atoms), strict=True)),
+        **dict(zip(("current", "limits", "margins", "known"), padded(4, n_atoms), strict=True)),
         **dict(zip(("excesses", "violators"), padded(2, 1), strict=False)),
     )
 
@@ -148,13 +149,14 @@ def _solve_row(
     start, thresholds = rows.values[i], rows.thresholds[rule]
     masked, curved = rows.has_holes, len(table.segments) > 0
     for j in range(0, len(start), lanes(start)):
-        store(work.doubts, j, splat(start, rows.margins[i]))
+        store(work.margins, j, splat(start, rows.margins[i]))
         store(work.limits, j, load(thresholds, j) - rows.margins[i])
         store(work.known, j, splat(start, 0))
     peak = largest(start)
 
     size = 0
     for _ in range(50 + 20 * len(work.members)):
+        allow_interrupt()
         excess = _correlate(dictionary.gram, start, positive, work, size)
         mismatch, tolerance = _mismatch(dictionary.gram, peak, table, work, size)
         if not mismatch <= tolerance:
@@ -170,9 +172,9 @@ def _solve_row(
             if not promised > tolerance:
                 break
             work.excesses[lane] = 0
-            if work.doubts[j]:
+            if work.margins[j]:
                 start[j] = inner(found.rows[i], dictionary.atoms[j])
-                work.doubts[j], work.limits[j] = 0, thresholds[j]
+                work.margins[j], work.limits[j] = 0, thresholds[j]
             for a in range(size):
                 work.overlaps[a] = dictionary.gram[work.members[a], j]
             pull = start[j] - dot(work.overlaps, work.values, size)
@@ -304,7 +306,8 @@ def enter(
     excess, amount = abs(pull) - slope, 0.0
     combine(work.direction, work.overlaps, work.inverse, size, 0, size)
     rate = squared_norm - dot(work.overlaps, work.direction, size)
-    while True:
+    length = np.inf
+    for _ in range(size + 1):  # each turn but the last takes a code out
         independent = rate > _DEPENDENT * squared_norm and size < len(work.members) - 1
         length = excess / rate if independent else np.inf
         if independent and _keeps_signs(-sign * length, work, size):

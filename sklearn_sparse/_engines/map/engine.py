@@ -31,7 +31,7 @@ class MapSolver(Engine):
         density = problem.density
         self.squared_norms = np.einsum("ij,ij->i", problem.atoms, problem.atoms)[None]
         if density.is_laplace:
-            self.table = flat_table(float(density.force(np.ones(1))[0]))
+            self.table = flat_table(float(density.cost_gradient(np.ones(1))[0]))
         else:
             self.table = tabulate(problem)
         self.longest = float(np.sqrt(self.squared_norms.max()))

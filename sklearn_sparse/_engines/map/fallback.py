@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from ..._model.standard import Problem
+from ..._parallel import stop_if_interrupted
 from ..._types import Array
 from ..interface import SparseCodes
 
@@ -18,8 +19,8 @@ _NEAR = 1e-12  # a code this close to a stationary one, as a share of the finest
 def _excess(problem: Problem, codes: Array, pulls: Array) -> Array:
     """How far each pull lies outside the penalty's slopes just either side of its code."""
     near = _NEAR * problem.finest_scale
-    upward = pulls - problem.density.force(codes + near)
-    downward = problem.density.force(codes - near) - pulls
+    upward = pulls - problem.density.cost_gradient(codes + near)
+    downward = problem.density.cost_gradient(codes - near) - pulls
     if problem.density.positive:
         downward[codes == 0] = 0
     return np.maximum(np.maximum(upward, downward), 0)
@@ -38,11 +39,11 @@ def is_stationary(problem: Problem, rows: Array, residuals: Array, codes: Array)
     allowed = _allowance(problem, rows, codes, pulls)
     support = codes != 0
     if support.all():
-        errors = np.abs(pulls - problem.density.force(codes))
+        errors = np.abs(pulls - problem.density.cost_gradient(codes))
     else:  # the zeros all face the same slope, so the derivative is needed only on the support
-        at_zero = problem.density.force(np.array([_NEAR * problem.finest_scale]))[0]
+        at_zero = problem.density.cost_gradient(np.array([_NEAR * problem.finest_scale]))[0]
         errors = (pulls if problem.density.positive else np.abs(pulls)) - at_zero
-        errors[support] = np.abs(pulls[support] - problem.density.force(codes[support]))
+        errors[support] = np.abs(pulls[support] - problem.density.cost_gradient(codes[support]))
     passed = errors.max(axis=1) <= allowed
     doubtful = ~passed
     if doubtful.any():
@@ -80,6 +81,7 @@ def finish(problem: Problem, row: Array, code: Array) -> tuple[Array, bool]:
         misfit = np.sum((row - code @ atoms) ** 2) + 2 * density.cost(code).sum()
     code = code.copy() if misfit <= row @ row else np.zeros_like(code)
     for turn in range(200 + 40 * len(code)):
+        stop_if_interrupted()
         residual = row - code @ atoms
         pulls = atoms @ residual
         excess = _excess(problem, code, pulls)
@@ -92,7 +94,7 @@ def finish(problem: Problem, row: Array, code: Array) -> tuple[Array, bool]:
             move[support] = _newton_move(problem, atoms[support], code[support], pulls[support])
         else:
             j = np.argmax(excess)
-            descent = pulls[j] - problem.density.force(code[j : j + 1])[0]
+            descent = pulls[j] - problem.density.cost_gradient(code[j : j + 1])[0]
             move[j] = np.sign(descent) * excess[j] / max(atoms[j] @ atoms[j], 1e-300)
         code = _line_search(problem, residual, code, move)
     return code, False
@@ -100,8 +102,10 @@ def finish(problem: Problem, row: Array, code: Array) -> tuple[Array, bool]:
 
 def _newton_move(problem: Problem, atoms: Array, code: Array, pulls: Array) -> Array:
     """Newton's move with negative curvature left out. In a flat direction it is very long."""
-    slopes = problem.density.force(code)
-    curvatures = np.maximum((problem.density.force(code * (1 + 1e-6)) - slopes) / (1e-6 * code), 0)
+    slopes = problem.density.cost_gradient(code)
+    curvatures = np.maximum(
+        (problem.density.cost_gradient(code * (1 + 1e-6)) - slopes) / (1e-6 * code), 0
+    )
     root = np.hstack([atoms, np.diag(np.sqrt(curvatures))])
     scales = np.maximum(np.linalg.norm(root, axis=1), 1e-150)
     axes, singular, _ = np.linalg.svd(root / scales[:, None], full_matrices=False)
@@ -113,7 +117,7 @@ def _line_search(problem: Problem, residual: Array, code: Array, move: Array) ->
     image = move @ problem.atoms
     near = _NEAR * problem.finest_scale
     sides = np.where(code != 0, np.sign(code), np.sign(move))
-    at_zero, further = problem.density.force(np.array([near, 2 * near]))
+    at_zero, further = problem.density.cost_gradient(np.array([near, 2 * near]))
     stops_at_zero = problem.density.positive or further < 1.9 * at_zero
     shrinking = np.flatnonzero((code * move < 0) & stops_at_zero)
     stops = -code[shrinking] / move[shrinking]
@@ -123,7 +127,9 @@ def _line_search(problem: Problem, residual: Array, code: Array, move: Array) ->
         moved = code + length * move
         if stops_at_zero:
             moved = sides * np.maximum(sides * moved, near)
-        return float(problem.density.force(moved) @ move - (residual - length * image) @ image)
+        return float(
+            problem.density.cost_gradient(moved) @ move - (residual - length * image) @ image
+        )
 
     if not slope(0) < 0:
         return code

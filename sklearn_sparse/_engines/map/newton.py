@@ -11,6 +11,7 @@ optimization".
 from typing import NamedTuple
 
 from ..._kernels.compile import inline, kernel, step
+from ..._kernels.interrupts import allow_interrupt
 from ..._kernels.linalg import add_scaled, back_project, dot, largest
 from ..._kernels.simd import if_greater, lanes, load, maximum, padded, padded_copy, splat, store
 from ..._types import Array
@@ -85,10 +86,10 @@ def _refine_rows(
         for _ in range(_MAX_STEPS):
             for j in range(n_atoms):
                 codes[i, j] = work.code[j] = work.trial[j]
-            error, force = _linearise(norms, table.kink, positive, work, search)
-            if error <= _TOLERANCE * force:
+            error, peak = _linearise(norms, table.kink, positive, work, search)
+            if error <= _TOLERANCE * peak:
                 break
-            accuracy = max(min(0.3, error / force), 0.4 * _TOLERANCE * force / error)
+            accuracy = max(min(0.3, error / peak), 0.4 * _TOLERANCE * peak / error)
             _conjugate_gradients(observed, accuracy, search, 20 + 2 * n_atoms)
             length, lowered = error, False
             for _ in range(40):
@@ -176,6 +177,7 @@ def _conjugate_gradients(observed: Array, accuracy: float, search: _Search, limi
     for j in range(len(move)):
         move[j], direction[j] = 0, product[j]
     for _ in range(limit):
+        allow_interrupt()
         for j in range(len(move)):
             product[j] = search.curvatures[j] * direction[j]
         back_project(product, search.by_feature, direction, search.zeros, observed)

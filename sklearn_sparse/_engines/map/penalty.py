@@ -42,7 +42,7 @@ def tabulate(problem: Problem) -> Table:
     octaves = unit * 2.0 ** np.arange(-_MARGIN, _MARGIN + span)
     starts, lengths = np.outer(octaves, 1 + np.arange(32) / 32).ravel(), np.repeat(octaves / 32, 32)
     with np.errstate(all="ignore"):
-        slopes = problem.density.force(starts[:, None] + np.outer(lengths, _NODES))
+        slopes = problem.density.cost_gradient(starts[:, None] + np.outer(lengths, _NODES))
     count = np.argmin(np.append(np.isfinite(slopes).all(axis=1), False))
     starts, lengths, slopes = starts[:count], lengths[:count], slopes[:count]
     cubics = slopes @ _INTERPOLATE

@@ -20,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.compile import inline, step
+from ..._kernels.interrupts import allow_interrupt
 from ..._kernels.linalg import add_outer, add_scaled, combine, dot, move_last_to, vector_matrix
 from ..._kernels.simd import lanes, load, padded, splat, store
 from ..._kernels.special import exp_negative
@@ -100,6 +101,7 @@ def load_row(chain: Chain, row: Array, squares: Array) -> None:
 @step
 def rebuild(chain: Chain, old_size: int, size: int, precision: float, variance: float) -> None:
     """Compute everything afresh for the first `size` members, which also clears rounding errors."""
+    allow_interrupt()
     for at in range(0, old_size, lanes(chain.means)):
         store(chain.means, at, splat(chain.means, 0))
         for a in range(old_size):
@@ -116,6 +118,7 @@ def rebuild(chain: Chain, old_size: int, size: int, precision: float, variance: 
 @inline
 def _shift(chain: Chain, size: int, weights: Array, length: float, pull: float) -> None:
     """With ``e = weights @ G[members]``, add ``length × e²`` to S and ``pull × e`` to Q."""
+    allow_interrupt()
     gram, width = chain.dictionary.gram, lanes(weights)
     length, pull = splat(gram, length), splat(gram, pull)
     for j in range(0, len(chain.pulls), 2 * width):

@@ -9,7 +9,7 @@ from scipy import sparse
 from ..._data.rows import Rows
 from ..._engines.interface import Request, Task
 from ..._engines.large.lasso import ShortlistLasso
-from ..._engines.large.spike_slab import Doubts, ShortlistSupports
+from ..._engines.large.spike_slab import ShortlistSupports, Uncertainty
 from ..._model.model import Model
 from ..._model.standard import StandardForm
 from ..._parallel import add_up, map_blocks
@@ -102,19 +102,19 @@ class _Coder:
         rows = form.standard_rows(rows)
         shrink_large_rows(rows, clip_norm / form.unit)
         if isinstance(engine, ShortlistSupports):
-            (codes, residuals, _), doubts = engine.search(rows, max_support)
+            (codes, residuals, _), uncertainty = engine.search(rows, max_support)
         else:
             codes, residuals, _ = engine.sparse_codes(rows)
-            doubts = Doubts(np.zeros(n_atoms), np.zeros(n_atoms), np.zeros(n_features))
-        energies = np.bincount(codes.indices, codes.data**2, n_atoms) + doubts.code_variances
+            uncertainty = Uncertainty(np.zeros(n_atoms), np.zeros(n_atoms), np.zeros(n_features))
+        energies = np.bincount(codes.indices, codes.data**2, n_atoms) + uncertainty.code_variances
         sums = Sums(
             len(rows),
             float(np.sum(row_sizes(rows))) * n_features**0.5,
             float(np.abs(codes.data).sum()),
             np.bincount(codes.indices, minlength=n_atoms),
             energies * form.code_units**2,
-            doubts.worths,
-            np.einsum("ij,ij->j", residuals, residuals) + doubts.fit_variances,
+            uncertainty.worths,
+            np.einsum("ij,ij->j", residuals, residuals) + uncertainty.fit_variances,
             np.sum(~np.isnan(rows), axis=0),
         )
         codes.data *= form.code_units[codes.indices] / size

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from ..._data.rows import Rows
-from ..._parallel import meanwhile
+from ..._parallel import in_background
 from ..._types import Array
 from .. import batches, schedule
 from ..plan import Plan
@@ -34,7 +34,7 @@ class MarginalStage(Stage):
         pair = hyperparameters.neighbours(state.density(plan), plan)
         index, rate = batches.draw(state, plan, data), schedule.rate(level)
         moves_atoms = plan.fit_dict and not (self.settling and level == 0)
-        geometry = meanwhile(partial(_geometry, state, plan), plan.n_jobs if moves_atoms else 1)
+        geometry = in_background(partial(_geometry, state, plan), plan.n_jobs if moves_atoms else 1)
         batch = likelihood.gradient(state, plan, pair, data, index)
         new, momentum, shape, slopes = state, self.momentum, self.shape, []
         if moves_atoms:
