@@ -1,5 +1,7 @@
 """Arithmetic on many vectors at once. Each is a row: an atom, a sample or a gradient."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ._types import Array
@@ -23,6 +25,19 @@ def row_sizes(rows: Array) -> Array:
         counts = np.maximum(np.sum(~np.isnan(rows), axis=1)[holed], 1)
         sizes[holed] = np.sqrt(np.nansum(rows[holed] ** 2, axis=1) / counts)
     return sizes
+
+
+def by_pattern(rows: Array) -> Iterator[tuple[Array, Array]]:
+    """For each pattern of missing entries: the rows that have it, and which features they see."""
+    observed = ~np.isnan(rows)
+    if len(rows) and observed.all():
+        yield np.arange(len(rows)), observed[0]
+        return
+    patterns: dict[bytes, list[int]] = {}
+    for number, seen in enumerate(observed):
+        patterns.setdefault(seen.tobytes(), []).append(number)
+    for index in patterns.values():
+        yield np.array(index), observed[index[0]]
 
 
 def shrink_large_rows(rows: Array, most: float) -> None:

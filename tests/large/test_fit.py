@@ -169,7 +169,7 @@ def test_atoms_are_kept_from_being_negative(early):
 
 
 @brief
-@pytest.mark.filterwarnings("ignore:Every code")
+@pytest.mark.filterwarnings("ignore:Every code", "ignore:.* rows are rough")
 @pytest.mark.parametrize("params", KINDS)
 @pytest.mark.parametrize("rows", [X[:1], X[:20], np.zeros((50, 40)), np.tile(X[:2], (40, 1))])
 def test_too_few_distinct_rows_still_give_unit_atoms(early, params, rows):

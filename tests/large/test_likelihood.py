@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 from scipy.special import logsumexp
+from scipy.stats import multivariate_normal
 
 from sklearn_sparse._engines.ep.engine import ExpectationPropagation
 from sklearn_sparse._engines.interface import Request, Task
@@ -41,9 +42,9 @@ def test_the_spike_and_slab_score_is_near_the_sum_over_all_supports(holes):
     problem, rows = spike_problem(holes)
     supports = np.array(list(product([False, True], repeat=10)))
     exact = [logsumexp(log_joints(problem.atoms, row, supports)) for row in rows]
-    found = ShortlistSupports(problem, Request(Task.LIKELIHOOD)).likelihood(rows)
-    assert found.converged.all()
-    errors = np.abs(found.log_density - exact)
+    engine = ShortlistSupports(problem, Request(Task.LIKELIHOOD))
+    assert engine.sparse_codes(rows).verified.all()
+    errors = np.abs(engine.likelihood(rows).log_density - exact)
     assert np.median(errors) < 1e-3
     assert errors.max() < 0.15  # where twins, or two weak atoms, move together
 
@@ -66,6 +67,27 @@ def test_a_support_is_better_than_its_neighbours_and_has_the_right_posterior(hol
         fit_variances += np.sum(atoms * (covariance @ atoms), axis=0)
     for found, expected in zip(uncertainty, (variances, worths, fit_variances), strict=True):
         np.testing.assert_allclose(found, expected)
+
+
+def test_a_hard_support_is_found_or_its_score_is_reported_as_rough():
+    rows, atoms = planted(
+        60, 32, 2049, 1 / 30, 0.0025, draw=lambda rng, shape: rng.normal(size=shape)
+    )
+    rng = np.random.default_rng(0)  # the same draws again, for the supports
+    rng.normal(size=atoms.size + 60 * 2049)
+    known = []
+    for row, on in zip(30 * rows, rng.random((60, 2049)) < 0.0025, strict=True):
+        noise = multivariate_normal(cov=np.eye(32) + 900 * atoms[on].T @ atoms[on])
+        known.append(noise.logpdf(row) + np.log(np.where(on, 0.0025, 0.9975)).sum())
+    problem = Problem(atoms, SpikeSlabDensity(SpikeAndSlab(30.0), np.log(399)))
+    once, twice = (
+        ShortlistSupports(problem, Request(Task.LIKELIHOOD, rough=rough)).likelihood(30 * rows)
+        for rough in (True, False)
+    )
+    is_missed = twice.log_density < np.array(known) - 10
+    assert is_missed.sum() <= 0.6 * np.sum(once.log_density < np.array(known) - 10)
+    assert np.sum(is_missed & twice.converged) <= 1
+    assert twice.converged[~is_missed].mean() > 0.9
 
 
 def laplace_problem(positive):

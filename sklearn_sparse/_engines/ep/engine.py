@@ -14,6 +14,7 @@ import numpy as np
 from ..._model.standard import Problem
 from ..._parallel import add_up
 from ..._types import Array
+from ..._vectors import by_pattern
 from ..interface import (
     Draw,
     Engine,
@@ -82,17 +83,9 @@ class ExpectationPropagation(Engine):
 
     def _groups(self, rows: Array) -> Iterator[tuple[Array, Array, SingularFrame]]:
         """The rows' indices, the observed features and the frame of each pattern."""
-        observed = ~np.isnan(rows)
-        if len(rows) and observed.all():
-            yield np.arange(len(rows)), observed[0], self.whole
-            return
-        patterns: dict[bytes, list[int]] = {}
-        for number, seen in enumerate(observed):
-            patterns.setdefault(seen.tobytes(), []).append(number)
-        for index in patterns.values():
-            seen = observed[index[0]]
+        for index, seen in by_pattern(rows):
             frame = self.whole if seen.all() else SingularFrame(self.problem.atoms[:, seen])
-            yield np.array(index), seen, frame
+            yield index, seen, frame
 
     def posterior(self, rows: Array) -> Posterior:
         found = self._infer(rows)

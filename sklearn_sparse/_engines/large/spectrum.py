@@ -22,18 +22,16 @@ import numpy as np
 
 from ..._model.standard import Problem
 from ..._types import Array
-from ..._vectors import row_dots
+from ..._vectors import by_pattern, row_dots
 from ..ep.engine import ExpectationPropagation
 from ..interface import Engine, Gradient, Likelihood, Posterior, Request, Task
-from ..tilted import site_prior, tilt_cavities
+from ..tilted import SitePrior, site_prior, tilt_cavities
 from .size import MAX_GRAM_ATOMS, is_crowded
 
 _BLOCK_ENTRIES = 2**17
 _MAX_SWEEPS = 300
 # The squared distance of the means from the tilted ones, in variances: about twice the nats left.
 _TOLERANCES = {Task.LIKELIHOOD: 1e-3, Task.POSTERIOR: 1e-6, Task.GRADIENT: 3e-2}
-_STEP_RANGE = (0.02, 3.0)
-_FIRST_STEP = 0.5
 
 
 class _Spectrum(NamedTuple):
@@ -68,9 +66,22 @@ class _Sweep(NamedTuple):
 class SharedSpectrum(Engine):
     tasks = frozenset({Task.LIKELIHOOD, Task.POSTERIOR})
 
-    def __init__(self, problem: Problem, request: Request) -> None:
+    def __init__(
+        self, problem: Problem, request: Request, mixture: SitePrior | None = None
+    ) -> None:
+        """A two-sided `mixture` stands in for the problem's density, for a few sweeps.
+
+        It may have several modes, among which steps of a fixed length find the best far more often.
+        """
         super().__init__(problem, request)
-        self.prior = site_prior(problem.density)
+        if mixture:
+            variance = float(np.exp(mixture.log_weights) @ mixture.variances)
+            self.prior, self.start = mixture, (0.0, variance)
+            self.first_step, self.step_range, self.max_sweeps = 0.7, (0.7, 0.7), 40
+        else:
+            mean, deviation = problem.density.summary
+            self.prior, self.start = site_prior(problem.density), (mean, deviation**2)
+            self.first_step, self.step_range, self.max_sweeps = 0.5, (0.02, 3.0), _MAX_SWEEPS
         self.tolerance = _TOLERANCES[Task.GRADIENT if request.rough else request.task]
 
     @classmethod
@@ -111,6 +122,12 @@ class SharedSpectrum(Engine):
             means[lost], deviations[lost], converged[lost] = self.full.posterior(rows[lost])
         return Posterior(means, deviations, converged)
 
+    def means(self, rows: Array) -> Iterator[tuple[Array, Array]]:
+        """Rows as they finish: their indices, and their posterior means, converged or not."""
+        for first in range(0, len(rows), self.block_rows):
+            for index, _, _, sweep, _ in self._infer(rows[first:][: self.block_rows]):
+                yield first + index, sweep.means
+
     def _bound(self, row: Array, seen: Array, means: Array, variances: Array) -> float:
         """A lower bound, since a sweep that has not converged can overstate by any amount.
 
@@ -147,27 +164,26 @@ class SharedSpectrum(Engine):
 
     def _infer(self, rows: Array) -> Iterator[tuple[Array, Array, _Spectrum, _Sweep, Array]]:
         """Rows as they finish: their indices, features, spectrum, last sweep and convergence."""
-        patterns, numbers = np.unique(~np.isnan(rows), axis=0, return_inverse=True)
-        for number, seen in enumerate(patterns):
+        for index, seen in by_pattern(rows):
             spectrum = self.whole if seen.all() else _Spectrum.of(self.problem.atoms[:, seen])
-            index = np.flatnonzero(numbers == number)
             for done, sweep, converged in self._iterate(spectrum, rows[np.ix_(index, seen)]):
                 yield index[done], seen, spectrum, sweep, converged
 
     def _iterate(self, spectrum: _Spectrum, rows: Array) -> Iterator[tuple[Array, _Sweep, Array]]:
         """Move the sites by steps whose lengths come from the last two (Barzilai and Borwein)."""
-        mean, deviation = self.problem.density.summary
         index, shape = np.arange(len(rows)), (len(rows), len(spectrum.atoms))
-        centres, variance = np.full(shape, mean), np.full((len(rows), 1), deviation**2)
-        steps, moves = np.full((len(rows), 1), _FIRST_STEP), None
-        for sweeps_left in reversed(range(_MAX_SWEEPS)):
+        centres, variance = np.full(shape, self.start[0]), np.full((len(rows), 1), self.start[1])
+        steps, moves = np.full((len(rows), 1), self.first_step), None
+        for sweeps_left in reversed(range(self.max_sweeps)):
             sweep = self._sweep(spectrum, rows, centres, variance)
             gaps = sweep.means - centres - variance * sweep.pulls
             # The degrees of freedom that the codes take, and that the sites allow them.
             taken = np.sum(sweep.variances / sweep.spreads, axis=1, keepdims=True)
             allowed = np.sum(1 - sweep.inverses, axis=1, keepdims=True)
             ratios = (taken + 1e-12) / (allowed + 1e-12)
-            errors = row_dots(gaps, gaps / sweep.variances) + allowed * np.log(ratios) ** 2
+            errors = (
+                row_dots(gaps, gaps / (sweep.variances + 1e-100)) + allowed * np.log(ratios) ** 2
+            )
             converged = errors[:, 0] < self.tolerance
             is_done = converged | (sweeps_left == 0)
             if is_done.any():
@@ -178,7 +194,7 @@ class SharedSpectrum(Engine):
             if before is not None:
                 change = before - moves
                 steps *= np.abs(row_dots(before, change)) / (row_dots(change, change) + 1e-300)
-                steps = np.clip(steps, *_STEP_RANGE)
+                steps = np.clip(steps, *self.step_range)
             # The centres make up for the change of variance, so that it moves no code's mean.
             growth = variance * (np.clip(ratios, 0.5, 2) - 1)
             centres += steps * moves - growth * sweep.pulls

@@ -10,14 +10,21 @@ where ``v`` is the slab's variance. Sweeping it on an atom adds that atom to the
 it, and leaves what each further such move would gain on the diagonal and in the last row. The best
 move is made until none gains, and rounds go on until one makes no move.
 
+The search starts from a lasso's support, and can end in a wrong one: enough atoms fit any row. So
+a support is compared with chance, which is the row's density if the atoms' sum were Gaussian. If it
+is not far ahead, the search starts again from expectation propagation, which finds supports that
+the lasso cannot. A likelihood that still falls short of chance is reported as rough.
+
 References: Goodnight (1979), "A tutorial on the SWEEP operator". Soussen, Idier, Brie and Duan
 (2011), "From Bernoulli-Gaussian deconvolution to sparse signal restoration", for the search.
 """
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from ..._kernels.compile import kernel, step
 from ..._kernels.interrupts import allow_interrupt
@@ -25,14 +32,17 @@ from ..._kernels.linalg import inner, subtract
 from ..._model.standard import Problem
 from ..._parallel import stop_if_interrupted
 from ..._types import Array
+from ..._vectors import by_pattern
 from ...priors import Laplace
 from ...priors._density import Density
 from ...priors._spike_slab import SpikeSlabDensity
 from ..interface import Likelihood, Request, SparseCodes, Task
 from ..supports import Supports, set_residual
+from ..tilted import SitePrior
 from .lasso import ShortlistLasso
 from .screen import Shortlists
 from .size import MAX_GRAM_ATOMS, is_crowded
+from .spectrum import SharedSpectrum
 from .supports import SparseEngine
 
 _LISTED = 24  # atoms in a round, and one more for every two in the support
@@ -40,6 +50,7 @@ _START_SIGMAS = 2.5  # the first support's penalty is the row's RMS, and at leas
 _MAX_ROUNDS, _ROUGH_ROUNDS = 100, 6
 _LEAST_GAIN = 1e-6  # nats, so that rounding cannot make a move and its reverse both gain
 _TOLERANCE = 1e-7  # on a code's optimality, as a share of the largest possible correlation
+_SURE_LEAD, _LEAST_LEAD = 30.0, -3.0  # over chance, in nats: to end the search, and to be trusted
 _PENDING, _VERIFIED, _IN_DOUBT = range(3)
 
 
@@ -64,6 +75,7 @@ class _Round(NamedTuple):
     is_last: bool
     max_size: float
     status: Array
+    log_odds: Array  # of each row's support against the empty one
 
 
 class _Work(NamedTuple):
@@ -101,17 +113,36 @@ class ShortlistSupports(SparseEngine):
         return bool(density.rates(n_atoms).sum() < n_features / 2 or n_atoms > MAX_GRAM_ATOMS)
 
     def sparse_codes(self, rows: Array) -> SparseCodes:
-        return self.search(rows)[0]
+        return self.search(rows)[0] if self.request.rough else self._search_twice(rows)[0]
 
     def search(self, rows: Array, max_size: float = np.inf) -> tuple[SparseCodes, Uncertainty]:
-        """Supports of more than `max_size` atoms are left out of the worths."""
-        n_atoms, n_features = self.problem.atoms.shape
-        found = self._start(rows)
+        """From one start. Supports of more than `max_size` atoms are left out of the worths."""
+        found = self._lasso_start(rows)
+        verified, _, uncertainty = self._climb(found, max_size)
+        return found.as_codes(len(self.prior.atoms), verified), uncertainty
+
+    def _search_twice(self, rows: Array) -> tuple[SparseCodes, Array]:
+        """The codes, and each row's log density by chance."""
+        found, by_chance = self._lasso_start(rows), self._by_chance(rows)
+        verified, log_odds, _ = self._climb(found)
+        empty = -np.nansum(rows**2 + np.log(2 * np.pi), axis=1) / 2
+        leads = log_odds + empty - np.logaddexp(0, self.prior.logits).sum() - by_chance
+        if (unsure := np.flatnonzero((leads < _SURE_LEAD) & (found.sizes > 1))).size:
+            other = self._ep_start(rows[unsure])
+            other_verified, other_odds, _ = self._climb(other)
+            is_better = other_odds > log_odds[unsure] + _LEAST_GAIN
+            for ours, theirs in zip((*found, verified), (*other, other_verified), strict=True):
+                ours[unsure[is_better]] = theirs[is_better]
+        return found.as_codes(len(self.prior.atoms), verified), by_chance
+
+    def _climb(self, found: Supports, max_size: float = np.inf) -> tuple[Array, Array, Uncertainty]:
+        """Improve the supports in place. Returns which are verified, and their log odds."""
+        (n_atoms, n_features), n_rows = self.problem.atoms.shape, len(found.rows)
         uncertainty = Uncertainty(np.zeros(n_atoms), np.zeros(n_atoms), np.zeros(n_features))
-        status, pending = np.full(len(rows), _PENDING), np.arange(len(rows))
+        status, log_odds = np.full(n_rows, _PENDING), np.zeros(n_rows)
         n_rounds = _ROUGH_ROUNDS if self.request.rough else _MAX_ROUNDS
         for turn in range(n_rounds):
-            if not len(pending):
+            if not len(pending := np.flatnonzero(status == _PENDING)):
                 break
             observed = None if found.observed[pending].all() else found.observed[pending]
             lengths = _LISTED + found.sizes[pending] // 2
@@ -123,19 +154,13 @@ class ShortlistSupports(SparseEngine):
                 np.empty(width),
                 np.empty(n_features),
             )
-            _search_rows(
-                self.prior,
-                found,
-                _Round(pending, lists, turn == 0, turn == n_rounds - 1, max_size, status),
-                work,
-                uncertainty,
-            )
-            pending = np.flatnonzero(status == _PENDING)
-        verified = (status == _VERIFIED) & self.is_exact
-        return found.as_codes(n_atoms, verified), uncertainty
+            is_last = turn == n_rounds - 1
+            this = _Round(pending, lists, turn == 0, is_last, max_size, status, log_odds)
+            _search_rows(self.prior, found, this, work, uncertainty)
+        return (status == _VERIFIED) & self.is_exact, log_odds, uncertainty
 
-    def _start(self, rows: Array) -> Supports:
-        """From a lasso's support. Greedy moves from none lose their way in rows of many atoms."""
+    def _lasso_start(self, rows: Array) -> Supports:
+        """Greedy moves from an empty support lose their way in rows of many atoms."""
         found = Supports.empty(rows, min(self.problem.atoms.shape))
         lengths = np.linalg.norm(found.rows, axis=1, keepdims=True)
         penalties = np.maximum(lengths / rows.shape[1] ** 0.5, _START_SIGMAS)
@@ -146,10 +171,52 @@ class ShortlistSupports(SparseEngine):
         found.residuals[:] = residuals * penalties
         return found
 
+    def _ep_start(self, rows: Array) -> Supports:
+        """The atoms whose posterior means stand out from the noise."""
+        found = Supports.empty(rows, min(self.problem.atoms.shape))
+        for index, means in self._ep.means(rows):
+            for i, sizes in zip(index, np.abs(means) * self.squared_norms**0.5, strict=True):
+                size = min(np.sum(sizes > _START_SIGMAS), int(found.observed[i].sum()) // 2)
+                found.sizes[i], found.members[i, :size] = size, np.argsort(-sizes)[:size]
+            found.residuals[index] -= found.observed[index] * (means @ self.prior.atoms)
+        return found
+
+    @cached_property
+    def _ep(self) -> SharedSpectrum:
+        """For it, the prior is a mixture of two Gaussians, at the atoms' mean rate."""
+        rate = special.expit(self.prior.logits).mean().clip(max=0.5)
+        weights = np.array([1 - rate, rate])
+        prior = SitePrior(0.0, np.array([0, self.prior.variance]), np.log(weights), False)
+        return SharedSpectrum(self.problem, Request(Task.LIKELIHOOD, rough=True), prior)
+
+    @cached_property
+    def _covariance(self) -> tuple[Array, tuple[Array, Array]]:
+        """Of ``s B``, with its eigenvalues and axes."""
+        atoms, logits, variance = self.prior
+        loadings = atoms * np.sqrt(variance * special.expit(logits))[:, None]
+        return (covariance := loadings.T @ loadings), np.linalg.eigh(covariance)
+
+    def _by_chance(self, rows: Array) -> Array:
+        """The log density if ``s B`` were Gaussian, given its Poisson number of active atoms."""
+        (covariance, whole), expected = self._covariance, special.expit(self.prior.logits).sum()
+        counts, log_densities = np.arange(int(4 * expected) + 20), np.empty(len(rows))
+        log_weights = special.xlogy(counts, expected) - expected - special.gammaln(counts + 1)
+        for index, seen in by_pattern(rows):
+            stop_if_interrupted()
+            values, axes = whole if seen.all() else np.linalg.eigh(covariance[np.ix_(seen, seen)])
+            variances = 1 + np.outer(np.maximum(values, 0), counts / expected)
+            misfits = (rows[np.ix_(index, seen)] @ axes) ** 2 @ (1 / variances)
+            misfits += np.log(2 * np.pi * variances).sum(axis=0)
+            log_densities[index] = special.logsumexp(log_weights - misfits / 2, axis=1)
+        return log_densities
+
     def likelihood(self, rows: Array) -> Likelihood:
-        codes, _, verified = self.sparse_codes(rows)
+        (codes, _, verified), by_chance = (
+            (self.search(rows)[0], -np.inf) if self.request.rough else self._search_twice(rows)
+        )
         supports = np.split(codes.indices, codes.indptr[1:-1])
-        return Likelihood(np.array(list(map(self._log_density, rows, supports))), verified)
+        values = np.array(list(map(self._log_density, rows, supports)))
+        return Likelihood(values, verified & (values - by_chance > _LEAST_LEAD))
 
     def _log_density(self, row: Array, support: Array) -> float:
         """The support's own term, with every atom free to enter, leave or be swapped by itself."""
@@ -208,7 +275,9 @@ def _search_rows(
             work.candidates[count] = j
             count += is_new
         _fill_tableau(prior, found.rows[i], found.observed[i], work, count)
+        this.log_odds[i] = 0
         for a in range(size):
+            this.log_odds[i] += _gain(prior, work, a, count)
             _sweep(work, a, count)
 
         n_moves = 0
@@ -224,6 +293,7 @@ def _search_rows(
             size += 1 if work.tableau[best, best] > 0 else -1
             _sweep(work, best, count)
             n_moves += 1
+            this.log_odds[i] += most
 
         is_optimal = _put_away(prior, found, i, work, count)
         if (n_moves == 0 and not this.is_first) or this.is_last:
