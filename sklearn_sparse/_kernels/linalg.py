@@ -130,7 +130,13 @@ def _four_dots(matrix: Array, i: int, vector: Array) -> tuple[float, float, floa
 @step
 def matrix_vector(out: Array, matrix: Array, vector: Array) -> None:
     """``out = matrix @ vector``."""
-    for i in range(0, matrix.shape[0], 4):
+    leading_dots(out, matrix, vector, matrix.shape[0])
+
+
+@inline
+def leading_dots(out: Array, matrix: Array, vector: Array, count: int) -> None:
+    """``out[:count] = matrix[:count] @ vector``. It also sets the rest of the last four."""
+    for i in range(0, count, 4):
         out[i], out[i + 1], out[i + 2], out[i + 3] = _four_dots(matrix, i, vector)
 
 

@@ -201,6 +201,24 @@ def float_bits(typing: Any, number: Any) -> Any:
     return types.int64(types.float64), emit
 
 
+@intrinsic
+def greater_bits(typing: Any, register: Any, limit: Any) -> Any:
+    """An integer whose bit `i` says whether lane `i` is above `limit`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        limits = _convert(context, builder, args[1], signature.args[1], register)
+        bits = builder.fcmp_ordered(">", args[0], limits)
+        return builder.zext(builder.bitcast(bits, ir.IntType(register.count)), ir.IntType(64))
+
+    return types.int64(register, limit), emit
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """The place of an integer's lowest 1."""
+    return bits(bits), lambda _, builder, __, args: builder.cttz(args[0], cgutils.true_bit)
+
+
 def _reduction(operation: Callable[..., Any]) -> Any:
     @intrinsic
     def apply(typing: Any, register: Any) -> Any:

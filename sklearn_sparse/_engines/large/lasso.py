@@ -19,7 +19,7 @@ import numpy as np
 
 from ..._kernels.compile import inline, kernel, step
 from ..._kernels.interrupts import allow_interrupt
-from ..._kernels.linalg import add_outer, combine, dot, inner, subtract
+from ..._kernels.linalg import add_outer, combine, dot, inner, leading_dots
 from ..._kernels.simd import lanes, padded, splat, store
 from ..._model.standard import Problem
 from ..._types import Array
@@ -29,7 +29,7 @@ from ..map import fallback
 from ..map.active_set import allowance, enter, put_away, settle
 from ..supports import Supports
 from .screen import Screen, Shortlists, scan
-from .size import is_large
+from .size import shortlists_pay
 from .supports import SparseEngine
 
 _ATOMS_PER_LISTED = 128  # longer lists cost more to scan than they save in products
@@ -59,13 +59,15 @@ class _Work(NamedTuple):
     overlaps: Array
     direction: Array
     column: Array
+    held: Array  # the members' atoms, zero where the row is not observed
+    holders: Array  # which atom each row of `held` is, since members move when one leaves
     # By atom: the penalty, but infinite on the support.
     limits: Array
     # By place in the shortlist.
     excesses: Array
+    violators: Array
     # By feature.
     residual: Array
-    masked: Array
     unit: Array
 
 
@@ -92,7 +94,11 @@ class ShortlistLasso(SparseEngine):
 
     @classmethod
     def handles(cls, problem: Problem, request: Request) -> bool:
-        return is_large(*problem.atoms.shape) and problem.density.is_laplace and not problem.ridge
+        return (
+            shortlists_pay(*problem.atoms.shape)
+            and problem.density.is_laplace
+            and not problem.ridge
+        )
 
     def sparse_codes(self, rows: Array) -> SparseCodes:
         n_atoms, n_features = self.problem.atoms.shape
@@ -120,8 +126,10 @@ class ShortlistLasso(SparseEngine):
             inverse=padded(capacity, capacity + SKEW),
             limits=self.lasso.thresholds.copy(),
             excesses=np.zeros(lists.atoms.shape[1]),
-            residual=np.zeros(n_features),
-            masked=np.zeros(n_features),
+            violators=np.zeros(lists.atoms.shape[1], np.uint32),
+            held=padded(capacity + 1, n_features),
+            holders=np.zeros(capacity + 1, np.uintp),
+            residual=padded(n_features),
             unit=padded(n_features, dtype=np.float32),
             **{name: padded(capacity) for name in by_place},
         )
@@ -131,25 +139,42 @@ class ShortlistLasso(SparseEngine):
 def _solve_rows(
     lasso: _Lasso, found: Supports, pending: Array, lists: Shortlists, work: _Work, status: Array
 ) -> None:
+    limit = lasso.penalty / lasso.longest
     for place, i in enumerate(pending):
-        size = _take_up(lasso, found, i, work)
         listed = lists.atoms[place][: lists.counts[place]]
+        before, moved = found.residuals[i], 0.0
+        length = math.sqrt(inner(before, before))
+        if (_best_outsider(found, i, lists, place) + lasso.margin) * length <= limit:
+            status[i] = _OPTIMAL
+            continue
+        size = _take_up(lasso, found, i, work)
         size, is_solved = _solve_row(lasso, found.rows[i], found.observed[i], listed, work, size)
 
-        before, moved = found.residuals[i], 0.0
-        bound = (lists.floors[place] + lasso.margin) * math.sqrt(inner(before, before))
         for f in range(len(before)):
             moved += (work.residual[f] - before[f]) ** 2
             before[f] = work.residual[f]
         if not is_solved:
             status[i] = _FAILED
-        elif lasso.longest * (bound + math.sqrt(moved)) <= lasso.penalty:
+        elif (lists.floors[place] + lasso.margin) * length + math.sqrt(moved) <= limit:
             status[i] = _OPTIMAL
         elif moved == 0:  # more atoms are in doubt than a list holds
             status[i] = _FAILED
         for a in range(size):
             work.limits[work.members[a]] = lasso.penalty
         put_away(found, i, work, size)
+
+
+@step
+def _best_outsider(found: Supports, i: int, lists: Shortlists, place: int) -> float:
+    """A bound on the scores of the atoms outside row `i`'s support."""
+    best = lists.floors[place]
+    for k in range(lists.counts[place]):
+        if lists.scores[place, k] > best:
+            is_member = False
+            for a in range(found.sizes[i]):
+                is_member |= found.members[i, a] == lists.atoms[place, k]
+            best = best if is_member else lists.scores[place, k]
+    return best
 
 
 @step
@@ -172,11 +197,32 @@ def _take_up(lasso: _Lasso, found: Supports, i: int, work: _Work) -> int:
 @step
 def _set_overlaps(atoms: Array, j: int, observed: Array, work: _Work, size: int) -> float:
     """Atom `j`'s products with the members, over the observed features. Returns its own."""
+    _hold_members(atoms, observed, work, size)
+    _hold(atoms, j, observed, work, size)
+    _member_dots(work.held[size], work, size)
+    return dot(work.held[size], work.held[size], len(observed))
+
+
+@inline
+def _hold(atoms: Array, j: int, observed: Array, work: _Work, place: int) -> None:
     for f in range(len(observed)):
-        work.masked[f] = atoms[j, f] * observed[f]
+        work.held[place, f] = atoms[j, f] * observed[f]
+    work.holders[place] = j
+
+
+@inline
+def _hold_members(atoms: Array, observed: Array, work: _Work, size: int) -> None:
     for a in range(size):
-        work.overlaps[a] = inner(work.masked, atoms[work.members[a]])
-    return inner(work.masked, work.masked)
+        if work.holders[a] != work.members[a]:
+            _hold(atoms, np.intp(work.members[a]), observed, work, a)
+
+
+@inline
+def _member_dots(vector: Array, work: _Work, size: int) -> None:
+    """Put each member's product with `vector` in `overlaps`."""
+    leading_dots(work.overlaps, work.held, vector, size)
+    for a in range(size, size + -size % 4):
+        work.overlaps[a] = 0
 
 
 @step
@@ -184,7 +230,7 @@ def _solve_row(
     lasso: _Lasso, row: Array, observed: Array, listed: Array, work: _Work, size: int
 ) -> tuple[int, bool]:
     """The best code on the support and the listed atoms, and whether it was reached."""
-    peak, excesses = lasso.longest * math.sqrt(inner(row, row)), work.excesses[: len(listed)]
+    peak = lasso.longest * math.sqrt(inner(row, row))
     for _ in range(50 + 20 * len(work.members)):
         allow_interrupt()
         mismatch, terms = _check_support(lasso, row, observed, work, size)
@@ -193,19 +239,15 @@ def _solve_row(
             size = settle(lasso.thresholds, work, size)
             continue
 
-        # An upper bound on how far each listed atom's correlation is over its limit.
-        scale = lasso.longest * scan(lasso.screen, listed, work.residual, work.unit, work.excesses)
-        for k in range(len(listed)):
-            pull = excesses[k] if lasso.positive else abs(excesses[k])
-            excesses[k] = (pull + lasso.margin) * scale - work.limits[listed[k]]
+        excesses = work.excesses[: _find_violators(lasso, listed, tolerance, work)]
         n_tried, least = 0, tolerance
-        while n_tried < _ENTRIES_PER_SCAN:
+        while n_tried < _ENTRIES_PER_SCAN:  # each turn clears one of the excesses
             k = _largest(excesses, least)
             if k < 0:
                 break
-            j, excesses[k] = np.intp(listed[k]), 0.0
+            j, excesses[k] = np.intp(work.violators[k]), 0.0
             squared_norm = _set_overlaps(lasso.atoms, j, observed, work, size)
-            pull = inner(row, work.masked) - dot(work.overlaps, work.values, size)
+            pull = inner(row, work.held[size]) - dot(work.overlaps, work.values, size)
             excess = (pull if lasso.positive else abs(pull)) - lasso.penalty
             if excess > least:
                 size, has_entered = enter(
@@ -221,6 +263,20 @@ def _solve_row(
 
 
 @step
+def _find_violators(lasso: _Lasso, listed: Array, tolerance: float, work: _Work) -> int:
+    """Note and count the listed atoms that may be over their limit, and by how much at most."""
+    scale = lasso.longest * scan(lasso.screen, listed, work.residual, work.unit, work.excesses)
+    count = 0
+    for k, j in enumerate(listed):
+        score = work.excesses[k] if lasso.positive else abs(work.excesses[k])
+        bound = (score + lasso.margin) * scale
+        if bound > lasso.penalty and bound - work.limits[j] > tolerance:
+            work.excesses[count], work.violators[count] = bound - lasso.penalty, j
+            count += 1
+    return count
+
+
+@step
 def _check_support(
     lasso: _Lasso, row: Array, observed: Array, work: _Work, size: int
 ) -> tuple[float, float]:
@@ -228,16 +284,14 @@ def _check_support(
 
     Returns the mean size of those, and the size of the terms that make up a correlation.
     """
+    _hold_members(lasso.atoms, observed, work, size)
+    combine(work.residual, work.values, work.held, size, 0, len(row))
     for f in range(len(row)):
-        work.residual[f] = row[f]
-    for a in range(size):
-        subtract(work.residual, work.values[a], lasso.atoms[work.members[a]])
-    for f in range(len(row)):
-        work.residual[f] *= observed[f]
+        work.residual[f] = row[f] - work.residual[f]
+    _member_dots(work.residual, work, size)
     mismatch = total = 0.0
     for a in range(size):
-        pull = inner(work.residual, lasso.atoms[work.members[a]])
-        work.overlaps[a] = pull - work.signs[a] * lasso.penalty
+        work.overlaps[a] -= work.signs[a] * lasso.penalty
         mismatch += abs(work.overlaps[a])
         total += abs(work.values[a])
     return mismatch / max(size, 1), total * lasso.longest**2

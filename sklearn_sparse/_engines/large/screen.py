@@ -13,11 +13,13 @@ from ..._kernels.compile import kernel, step
 from ..._kernels.interrupts import allow_interrupt
 from ..._kernels.linalg import float32_error, inner
 from ..._kernels.simd import (
+    greater_bits,
     if_greater,
     lane_max,
     lane_sum,
     lanes,
     load,
+    lowest_bit,
     maximum,
     padded,
     splat,
@@ -28,7 +30,7 @@ from ..._vectors import normalised
 
 _TILE_ATOMS = 512
 _TILE_ENTRIES = 2**17  # for a few rows, tiles are wider
-_SPARE = 32  # places beyond twice a list's length, which a whole register may spill into
+_RUN = 64  # scores are compared with a list's floor this many at a time, a bit for each
 INVISIBLE = 1e-24  # an atom with less than this share of its energy in the observed features
 
 
@@ -46,8 +48,8 @@ class Screen:
 
     def __init__(self, atoms: Array, scales: Array) -> None:
         self.n_atoms, n_features = atoms.shape
-        # Zero atoms fill up the last register of a tile.
-        self.atoms = padded(-(-self.n_atoms // _SPARE) * _SPARE, n_features, dtype=np.float32)
+        # Zero atoms fill up the last run of a tile.
+        self.atoms = padded(-(-self.n_atoms // _RUN) * _RUN, n_features, dtype=np.float32)
         corner = self.atoms[: self.n_atoms, :n_features]
         np.divide(atoms, np.where(scales > 0, scales, 1)[:, None], out=corner, casting="same_kind")
         self.margin = float32_error(n_features)
@@ -62,7 +64,7 @@ class Screen:
         """
         n_rows, n_features = residuals.shape
         units = normalised(residuals)[0].astype(np.float32)
-        scores = padded(n_rows, 2 * int(lengths.max()) + _SPARE, dtype=np.float32)[:n_rows]
+        scores = padded(n_rows, 2 * (int(lengths.max()) + _RUN), dtype=np.float32)[:n_rows]
         lists = Shortlists(
             np.empty(scores.shape, np.uint32), scores, np.zeros(n_rows, int), np.zeros(n_rows)
         )
@@ -87,16 +89,20 @@ def _collect(
     for i in range(len(tile)):
         scores, atoms = lists.scores[i], lists.atoms[i]
         count, floor = lists.counts[i], np.float32(lists.floors[i])
-        for j in range(0, tile.shape[1], lanes(tile)):
-            values = maximum(load(tile, (i, j)), mirror * load(tile, (i, j)))
-            if lane_max(values) > floor:
-                store(tile, (i, j), values)
-                for k in range(j, j + lanes(tile)):
-                    scores[np.uintp(count)] = tile[i, np.uintp(k)]
-                    atoms[np.uintp(count)] = first + k
-                    count += tile[i, np.uintp(k)] > floor
-                if count >= 2 * lengths[i]:
-                    count, floor = _trim(scores, atoms, count, floor, lengths[i])
+        for start in range(0, tile.shape[1], _RUN):
+            above = 0
+            for j in range(0, _RUN, lanes(tile)):
+                values = load(tile, (i, start + j))
+                above |= greater_bits(maximum(values, mirror * values), floor) << j
+            while above:  # each turn clears a bit
+                k = np.uintp(start + lowest_bit(above))
+                scores[np.uintp(count)], atoms[np.uintp(count)] = (
+                    abs(tile[i, k]),
+                    first + np.intp(k),
+                )
+                count, above = count + 1, above & (above - 1)
+            if count >= 2 * lengths[i]:
+                count, floor = _trim(scores, atoms, count, floor, lengths[i])
         if is_last and count > lengths[i]:
             count, floor = _trim(scores, atoms, count, floor, lengths[i])
         lists.counts[i], lists.floors[i] = count, floor

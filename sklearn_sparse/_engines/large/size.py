@@ -10,6 +10,14 @@ def is_large(n_atoms: int, n_features: int) -> bool:
     return n_atoms > max(MAX_SMALL_ATOMS, n_features)
 
 
+def shortlists_pay(n_atoms: int, n_features: int) -> bool:
+    """Whether lasso codes take less time without a Gram matrix, or it would be too big.
+
+    The line is where both ways took as long on 4,096 rows, set-up included, in 16 to 256 features.
+    """
+    return n_atoms > 1024 + 4 * n_features or is_large(n_atoms, n_features)
+
+
 def is_crowded(n_atoms: int, n_features: int) -> bool:
     """Whether a large dictionary has many atoms for each feature.
 
