@@ -62,7 +62,7 @@ class Placeholders(NamedTuple):
         """Which entries are placeholders. No row depends on another."""
         is_far = self._is_far_for_a_code(rows)
         if len(self.values):
-            is_far |= self._is_far(rows)
+            is_far |= self.is_far(rows)
         if is_far.any():
             is_far[is_far] = self._is_listed(rows[is_far])
         return is_far
@@ -104,7 +104,7 @@ class Placeholders(NamedTuple):
         inner = np.take_along_axis(distinct, ranks.clip(0, len(rows) - 1), axis=0)
         low, high, centre = np.where(counts >= _FEWEST_VALUES, inner, np.nan)
         known = self.merge(Placeholders(low, high, centre, self.values))
-        is_far = known._is_far(distinct)
+        is_far = known.is_far(distinct)
         is_far &= is_far.sum(axis=0) <= _MOST_VALUES
         values: list[float] = []
         for column in np.flatnonzero(is_far.any(axis=0)):
@@ -123,7 +123,8 @@ class Placeholders(NamedTuple):
     def _is_far_for_a_code(self, rows: Array) -> Array:
         return (rows < 3 * np.fmin(self.low, 0)) | (rows > 3 * np.fmax(self.high, 0))
 
-    def _is_far(self, rows: Array) -> Array:
+    def is_far(self, rows: Array) -> Array:
+        """Which entries lie far outside their columns, be they placeholders or real."""
         scaled = self.centre + (rows - self.centre) / _FAR
         return (scaled < self.low) | (scaled > self.high)
 

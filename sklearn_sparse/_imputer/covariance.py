@@ -23,7 +23,7 @@ from .factors import Factors
 _OUTLIER = 2.0  # a row's squared Mahalanobis distance per entry, as a multiple of the median
 # A direction that k of n rows share puts each at a squared distance of about n / k. This many
 # rows make it a part of the data, as the ones of a rare binary column are.
-_GROUP = 4
+GROUP = 4
 
 
 class Estimate(NamedTuple):
@@ -65,7 +65,7 @@ def complete(estimate: Estimate, rows: Array) -> Completion:
 
 def _weights(distances: Array, n_observed: Array) -> Array:
     typical = np.median(distances / np.maximum(n_observed, 1))
-    limits = np.maximum(_OUTLIER * typical * n_observed, len(distances) / _GROUP)
+    limits = np.maximum(_OUTLIER * typical * n_observed, len(distances) / GROUP)
     return limits / np.maximum(distances, limits)
 
 

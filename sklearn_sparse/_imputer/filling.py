@@ -28,9 +28,19 @@ class Columns(NamedTuple):
     high: Array
     placeholders: Placeholders
 
-    def evidence(self, rows: Array) -> Array:
-        """A copy of the entries from which others are filled."""
-        return self.placeholders.as_nan(rows).compress(self.is_modelled, axis=1)
+    def modelled(self, rows: Array) -> Array:
+        return evidence(self.placeholders, rows).compress(self.is_modelled, axis=1)
+
+
+def evidence(placeholders: Placeholders, rows: Array) -> Array:
+    """The entries from which others are filled, with NaN for the rest.
+
+    That leaves out placeholders, and an entry that lies far out while several others do not.
+    """
+    rows = placeholders.as_nan(rows)
+    is_far = placeholders.is_far(rows)
+    is_alone = (is_far.sum(axis=1) == 1) & (np.sum(~np.isnan(rows), axis=1) > 2)
+    return np.where(is_far & is_alone[:, None], np.nan, rows)
 
 
 class FillMeans(jobs.Impute):
@@ -42,7 +52,7 @@ class FillMeans(jobs.Impute):
         self.outputs = [((int(columns.is_kept.sum() + columns.has_indicator.sum()),), dtype)]
 
     def run(self, form: StandardForm, engine: Engine, rows: Array) -> tuple[Array, ...]:
-        found = super().run(form, engine, self.columns.evidence(rows))
+        found = super().run(form, engine, self.columns.modelled(rows))
         return self._output(rows, found[0]), found[1]
 
     def _output(self, rows: Array, modelled: Array) -> Array:
@@ -65,7 +75,7 @@ class FillDraws(FillMeans):
         rngs = [np.random.default_rng([self.seed, *np.frombuffer(d, "<u4")]) for d in digests]
         rows, is_modelled = rows[:, :-1], self.columns.is_modelled
         low, high = self.columns.low[is_modelled], self.columns.high[is_modelled]
-        filled, converged = self.columns.evidence(rows), np.ones(len(rows), bool)
+        filled, converged = self.columns.modelled(rows), np.ones(len(rows), bool)
         wanted = np.isnan(filled)
         # An entry outside its bounds is drawn again, given all the others of its row.
         for _ in range(_MAX_DRAWS):

@@ -1,6 +1,7 @@
 """From a table in its own units to a mean, atoms and a sigma for each column."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +11,20 @@ from .._data.rows import Rows
 from .._engines.gaussian import MAX_FEATURES
 from .._learner.moments import Moments
 from .._types import Array
+from .._vectors import row_sizes
 from . import covariance, validation, wide
 from .factors import Factors
+from .filling import evidence
 
 _MAX_ROWS = 20_000  # a longer table is sampled
 _MAX_WIDE_ENTRIES = 2**23  # and so is a wide one that has more entries than this
 _ALWAYS_NARROW = 256  # columns, up to which the full covariance is cheap however few the rows
+_STRAYS, _LONGEST = 0.005, 1.5  # a share of the rows, and their limit in lengths of the next one
 _FINAL_STEPS = 3  # of EM, once the hidden entries are back
 _CONSTANT_SIGMA = 1e-9  # as a share of the column's value. The model needs some noise everywhere.
 _ORDINARY_SIZE = 1e15  # a column beyond this, or below its inverse, is fitted in another unit
+
+_Fit = tuple[wide.Estimate, float, Array]  # with the factor on its deviations, and the filled rows
 
 
 class TableModel(NamedTuple):
@@ -39,14 +45,14 @@ def fit_table(
     rng = np.random.default_rng(seed)
     is_wide = data.n_features > np.clip(data.n_rows, _ALWAYS_NARROW, MAX_FEATURES)
     n_rows = max(_MAX_WIDE_ENTRIES // data.n_features, 256) if is_wide else _MAX_ROWS
-    as_nan = placeholders.as_nan
-    sizes = data.fold(lambda rows, _: np.fmax.reduce(np.abs(as_nan(rows))), np.fmax, None)
+    usable = partial(evidence, placeholders)
+    sizes = data.fold(lambda rows, _: np.fmax.reduce(np.abs(usable(rows))), np.fmax, None)
     is_extreme = (sizes > _ORDINARY_SIZE) | ((sizes > 0) & (sizes < 1 / _ORDINARY_SIZE))
     units = np.where(is_extreme, np.ldexp(1.0, np.frexp(sizes)[1]), 1)  # which divide exactly
-    sample = as_nan(data.take(data.draw(n_rows, rng))) / units
-    sample = sample[~np.isnan(sample).all(axis=1)]
+    sample = usable(data.take(data.draw(n_rows, rng))) / units
+    sample = _shrink_strays(sample[~np.isnan(sample).all(axis=1)])
     # The whole table stands in for a column that the sample has too little of.
-    whole = data.fold(lambda rows, _: Moments.of(as_nan(rows) / units), Moments.merge, None)
+    whole = data.fold(lambda rows, _: Moments.of(usable(rows) / units), Moments.merge, None)
     moments = Moments.of(sample)
     mean = np.where(moments.counts > 0, moments.means, whole.means)
     spreads = np.where(moments.counts > 1, moments.column_spreads, whole.column_spreads)
@@ -56,44 +62,42 @@ def fit_table(
     if np.isnan(standard).all():  # no column varies, and an atom that joins none of them will do
         atoms = np.eye(1, len(mean)) * sigma
     else:
-        found = (_fit_wide if is_wide else _fit_narrow)(standard, rng, on_step)
+        found, widening, filled = (_fit_wide if is_wide else _fit_narrow)(standard, rng, on_step)
         atoms, spreads = np.zeros((len(found.atoms), len(mean))), spreads[varies]
-        atoms[:, varies], sigma[varies] = found.atoms * spreads, found.sigma * spreads
-        rows[:, varies] += (found.rows - found.rows.mean(axis=0) + found.mean) * spreads
+        atoms[:, varies] = widening * found.atoms * spreads
+        sigma[varies] = widening * found.sigma * spreads
+        rows[:, varies] += (filled - filled.mean(axis=0) + found.mean) * spreads
         mean[varies] += found.mean * spreads
     return TableModel(mean, atoms, sigma, rows, units, moments.counts)
 
 
-class _Standardised(NamedTuple):
-    mean: Array
-    atoms: Array
-    sigma: Array
-    rows: Array
+def _shrink_strays(rows: Array) -> Array:
+    """Draw the few rows that are much longer than all others towards the columns' medians."""
+    if len(rows) < 2 * covariance.GROUP:
+        return rows
+    centres = np.ma.median(np.ma.masked_invalid(rows), axis=0).filled(0)
+    # Leaving out zeros keeps the ones of a rare flag from looking large.
+    deviations = np.ma.masked_equal(np.nan_to_num(np.abs(rows - centres)), 0)
+    sizes = row_sizes((rows - centres) / np.ma.median(deviations, axis=0).filled(1))
+    limit = _LONGEST * np.sort(sizes)[-max(int(_STRAYS * len(rows)), covariance.GROUP)] or np.inf
+    shrunk = centres + (rows - centres) / np.maximum(sizes / limit, 1)[:, None]
+    return np.where(sizes[:, None] > limit, shrunk, rows)
 
 
-def _fit_narrow(
-    rows: Array, rng: np.random.Generator, on_step: Callable[[], object]
-) -> _Standardised:
-    choice = validation.choose(rows, rng, on_step)
-    completion = covariance.complete(choice.estimate, rows)
+def _fit_narrow(rows: Array, rng: np.random.Generator, on_step: Callable[[], object]) -> _Fit:
+    shrinkage, n_atoms, spread, estimate = validation.choose(rows, rng, on_step)
+    completion = covariance.complete(estimate, rows)
     for _ in range(_FINAL_STEPS):
-        estimate = covariance.update(completion, choice.shrinkage, choice.n_atoms)
-        completion = covariance.complete(estimate, rows)
+        completion = covariance.complete(covariance.update(completion, shrinkage, n_atoms), rows)
         on_step()
-    estimate = covariance.update(completion, choice.shrinkage)
-    atoms, sigma = Factors(estimate.covariance).split(choice.n_atoms)
-    return _Standardised(
-        estimate.mean, choice.spread * atoms, choice.spread * sigma, completion.rows
-    )
+    mean, full, _ridge = covariance.update(completion, shrinkage)
+    return wide.Estimate(mean, *Factors(full).split(n_atoms)), spread, completion.rows
 
 
-def _fit_wide(
-    rows: Array, rng: np.random.Generator, on_step: Callable[[], object]
-) -> _Standardised:
+def _fit_wide(rows: Array, rng: np.random.Generator, on_step: Callable[[], object]) -> _Fit:
     estimate, spread = validation.choose_wide(rows, rng, on_step)
     for _ in range(_FINAL_STEPS):
         completion = wide.complete(estimate, rows)
         estimate = wide.update(completion, len(estimate.atoms))
         on_step()
-    mean, atoms, sigma = estimate
-    return _Standardised(mean, spread * atoms, spread * sigma, completion.rows)
+    return estimate, spread, completion.rows

@@ -1,6 +1,7 @@
 """Choosing the ridge, the number of atoms and the width of the intervals.
 
-Some observed entries are hidden, and each choice is judged by how well it predicts them.
+Some observed entries are hidden, and each choice is judged by how well it predicts them. The rows
+are standardised, and have at least one observed entry.
 """
 
 import math
@@ -24,13 +25,6 @@ _SMALL_GAIN = 0.004  # as a share of the error
 _SIZE_TOLERANCE = 0.002  # the share by which a smaller model may raise the error
 _HOPELESS = 1.1  # a size with this many times the least error ends the search
 _COVERAGE, _UPPER_END = 0.9, 0.95  # of an interval, and the quantile at which it ends
-
-
-class Choice(NamedTuple):
-    shrinkage: float
-    n_atoms: int
-    spread: float  # the factor on every deviation
-    estimate: Estimate  # from which a fit to all the entries can set out
 
 
 class _Trial(NamedTuple):
@@ -59,7 +53,7 @@ class _Folds:
         for table, hidden in zip(self.tables, self.hidden, strict=True):
             table.flat[hidden] = np.nan
 
-    def judge(self, estimates: list[Any]) -> _Trial:
+    def evaluate(self, estimates: list[Any]) -> _Trial:
         found = list(map(self.complete, estimates, self.tables))
         pairs = list(zip(found, self.hidden, strict=True))
         errors = np.concatenate([each.rows.flat[hidden] for each, hidden in pairs]) - self.truth
@@ -71,7 +65,7 @@ class _Folds:
         """Take steps of EM for as long as they pay."""
         for _ in range(steps):
             previous = trial.error
-            trial = self.judge(list(map(update, trial.completions)))
+            trial = self.evaluate(list(map(update, trial.completions)))
             if trial.error > (1 - _SMALL_GAIN) * previous:
                 break
         return trial
@@ -80,13 +74,15 @@ class _Folds:
         return _spread(trial.z_scores) * _allowance(self.entries_per_column)
 
 
-def choose(rows: Array, rng: np.random.Generator, on_step: Callable[[], object]) -> Choice:
-    """`rows` are standardised, and have at least one observed entry."""
+def choose(
+    rows: Array, rng: np.random.Generator, on_step: Callable[[], object]
+) -> tuple[float, int, float, Estimate]:
+    """The shrinkage, the atoms, the factor on every deviation, and an estimate to go on from."""
     folds = _Folds(rows, covariance.complete, rng, on_step)
     shrinkage, trial = _choose_shrinkage(folds)
     n_atoms, trial = _choose_size(folds, trial)
     trial = folds.improve(trial, _em_step(shrinkage, n_atoms), _MAX_STEPS)
-    return Choice(shrinkage, n_atoms, folds.spread(trial), trial.estimates[0])
+    return shrinkage, n_atoms, folds.spread(trial), trial.estimates[0]
 
 
 def choose_wide(
@@ -94,7 +90,7 @@ def choose_wide(
 ) -> tuple[wide.Estimate, float]:
     """Add atoms, half as many again each time, until it fails twice running. Also the spread."""
     folds = _Folds(rows, wide.complete, rng, on_step)
-    start = folds.judge([wide.independent(rows.shape[1])] * len(folds.tables))
+    start = folds.evaluate([wide.independent(rows.shape[1])] * len(folds.tables))
     n_atoms, best = 1, folds.improve(start, partial(wide.update, n_atoms=1), _MAX_STEPS)
     n_failures = 0
     while n_failures < 2 and (n_atoms := math.ceil(1.5 * n_atoms)) < min(rows.shape):
@@ -110,7 +106,7 @@ def _em_step(shrinkage: float, n_atoms: int | None = None) -> Callable[[Any], Es
 
 def _choose_shrinkage(folds: _Folds) -> tuple[float, _Trial]:
     """Lower it until the error rises. Each run of EM sets out from the one before."""
-    start = folds.judge([Estimate.independent(folds.tables[0].shape[1])] * len(folds.tables))
+    start = folds.evaluate([Estimate.independent(folds.tables[0].shape[1])] * len(folds.tables))
     chosen, best = _SHRINKAGES[0], folds.improve(start, _em_step(_SHRINKAGES[0]), 1)
     for shrinkage in _SHRINKAGES[1:]:
         trial = folds.improve(best, _em_step(shrinkage), _TRIAL_STEPS)
@@ -127,7 +123,7 @@ def _choose_size(folds: _Folds, exact: _Trial) -> tuple[int, _Trial]:
     chosen, least_error = (n_atoms, exact), exact.error
     while n_atoms > 1:
         n_atoms, pairs = (n_atoms + 1) // 2, zip(exact.estimates, factors, strict=True)
-        trial = folds.judge([old._replace(covariance=f.covariance(n_atoms)) for old, f in pairs])
+        trial = folds.evaluate([old._replace(covariance=f.covariance(n_atoms)) for old, f in pairs])
         least_error = min(least_error, trial.error)
         if trial.error <= (1 + _SIZE_TOLERANCE) * least_error:
             chosen = n_atoms, trial

@@ -12,6 +12,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from .._engines.low_rank import predict
 from .._types import Array
+from .._vectors import row_sizes, shrink_large_rows
 
 # Each column's noise is pulled towards that of all columns, as if by this many more entries. A
 # column whose noise came out too small by chance would otherwise get an atom to itself.
@@ -44,9 +45,12 @@ def update(completion: Completion, n_atoms: int) -> Estimate:
     rows, std, sigma = completion
     mean, is_observed = rows.mean(axis=0), std == 0
     scaled = (rows - mean) / sigma
-    codes, lengths, axes = randomized_svd(scaled, n_atoms, n_iter=2, random_state=0)
-    atoms = lengths[:, None] * axes
-    squares = np.sum((scaled - codes @ atoms) ** 2, axis=0, where=is_observed) * sigma**2
+    evened = scaled.copy()  # or the longest of a few rows would itself become an atom
+    shrink_large_rows(evened, float(np.quantile(row_sizes(scaled), 0.75)) or np.inf)
+    axes = randomized_svd(evened, n_atoms, n_iter=2, random_state=0)[2]
+    codes = scaled @ axes.T
+    atoms = np.linalg.norm(codes, axis=0)[:, None] * axes
+    squares = np.sum((scaled - codes @ axes) ** 2, axis=0, where=is_observed) * sigma**2
     freedom = np.maximum(is_observed.sum(axis=0) - n_atoms - 1, 0)
     pooled = (squares.sum() + 1) / (freedom.sum() + 1)
     noise = (squares + _PRIOR_ENTRIES * pooled) / (freedom + _PRIOR_ENTRIES)

@@ -25,6 +25,7 @@ from sklearn_sparse import SparseCodingImputer, SparseCodingLearner
 from sklearn_sparse._imputer import covariance
 from sklearn_sparse._imputer import fit as table_fit
 from tests.helpers import fixed, planted, with_holes
+from tests.patches.saved_arrays import nearest_saved_cosine
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.IterativeImputer. Early")
 WINE = datasets.load_wine().data
@@ -325,3 +326,28 @@ def test_bad_input_is_named_and_leaves_the_fit_as_it_was(imputer, params, table,
         other.set_params(**params).fit(table)
     other.set_params(**imputer.get_params())
     np.testing.assert_array_equal(other.transform(X), imputer.transform(X))
+
+
+@pytest.mark.parametrize("shape", [(5, 40), (30, 40), (700, 40), (5, 300), (30, 300)])
+@pytest.mark.parametrize("loudness", [1, 100])
+def test_a_saved_model_holds_no_training_row(shape, loudness):
+    table = np.random.default_rng(0).normal(size=shape)
+    table[0] *= loudness if len(table) > 10 else 1
+    imputer = SparseCodingImputer(random_state=0).fit(table)
+    for rows in (table, table - imputer.learner_.mean_):
+        assert nearest_saved_cosine(imputer, rows) < 0.97
+
+
+def test_one_huge_entry_spoils_neither_its_column_nor_its_row():
+    spoiled, holed = X.copy(), X.copy()
+    spoiled[3, 0], holed[3, 0] = 123456.7, np.nan
+    holes = np.isnan(spoiled)
+    np.testing.assert_allclose(fill(spoiled)[holes], fill(holed)[holes])
+    assert holes[3].any()
+
+
+@pytest.mark.parametrize("n_strays", [1, 3])
+def test_huge_rows_do_no_harm(imputer, n_strays):
+    strays = WINE[:n_strays] * np.random.default_rng(0).normal(0, 1e4, (n_strays, 13))
+    other = SparseCodingImputer(random_state=0).fit(np.vstack([X, strays]))
+    assert error(other.transform(X), WINE, X) < 1.05 * error(imputer.transform(X), WINE, X)
