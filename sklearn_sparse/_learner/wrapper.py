@@ -5,12 +5,10 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 
 from .._base.estimator import Estimator
 from .._checks import check_n_jobs, check_verbose, draw_seed
 from .._types import Seed
-from . import fit_warnings
 from .estimator import SparseCodingLearner
 
 Wrapper = TypeVar("Wrapper", bound="LearnerWrapper")
@@ -67,14 +65,3 @@ class LearnerWrapper(Estimator):
             learner.set_params(verbose=self.verbose)
         # The wrapper needs arrays, whatever scikit-learn's global `transform_output` says.
         return learner.set_output(transform="default")
-
-    def _fit_wrapped(self, learner: SparseCodingLearner, X: Any) -> None:
-        """Fit a copy of the learner, without warning of settings that the user never chose."""
-        if self.learner is None:
-            learner._fit(X)
-        elif learner.max_iter == self._default_learner().max_iter != SparseCodingLearner().max_iter:
-            # The wrapper's few steps are enough, also after `learner__beta` made them explicit.
-            found = learner._fit(X)
-            fit_warnings.give(each for each in found if not isinstance(each, ConvergenceWarning))
-        else:
-            learner.fit(X)

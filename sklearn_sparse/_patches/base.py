@@ -8,16 +8,19 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base.callbacks import CallbackSupportMixin, FitTask, fit_task
+from .._checks import draw_seed
 from .._learner.estimator import SparseCodingLearner
 from .._learner.parameters import read_prior
 from .._learner.wrapper import LearnerWrapper
 from .._types import Array
 from ..priors import Laplace
 from . import grid
+from .copies import blend_copied_atoms
 from .grid import Shape
 from .items import MAX_AXES, ONE_ITEM, Items, read_items, read_shape
 
@@ -43,14 +46,18 @@ class PatchEstimator(CallbackSupportMixin, TransformerMixin, LearnerWrapper):
         """Called by `transform` too, since some parameters can be changed after `fit`."""
         raise NotImplementedError
 
+    def _check_axes(self, items: Items, stacks: list[Array]) -> None:
+        """Called if neither `patch_shape` nor `input_shape` says what the axes mean."""
+        items.warn_if_one_recording("patch_shape", guesses_axes=True)
+
     def _record_geometry(self, X: Any) -> list[Array]:
         """Set the patch and the channels from `X`, and return its stacks."""
         self._check_parameters()
         given = read_shape("patch_shape", self.patch_shape, MAX_AXES)
         items = read_items(self, X)
         stacks = items.stacks(len(given) if given else items.guess_n_axes())
-        if given is None:
-            items.warn_if_one_recording("patch_shape", guesses_axes=True)
+        if given is None and items.input_shape is None:
+            self._check_axes(items, stacks)
         if items.is_table:
             validate_data(self, X, skip_check_array=True)
         else:
@@ -84,14 +91,17 @@ class PatchEstimator(CallbackSupportMixin, TransformerMixin, LearnerWrapper):
 
     def _fit_learner(
         self, learner: SparseCodingLearner, rows: Array, lasso_beta: float, task: FitTask
-    ) -> None:
-        """`lasso_beta` replaces a lasso's beta="learn", which suits the density and not the job."""
+    ) -> list[Warning]:
+        """Returns the warnings to give. `lasso_beta` replaces a lasso's beta="learn"."""
         is_lasso = learner.fit_method == "map" and type(read_prior(learner.prior)) is Laplace
         if is_lasso and learner.beta == "learn":
             learner.set_params(beta=lasso_beta)
         with task.handed_to(learner):
-            self._fit_wrapped(learner, rows)
+            found = learner._fit(rows)
+            blend_copied_atoms(learner, rows, draw_seed(learner.random_state))
             self.learner_ = learner
+        # The others speak of settings, which the user of the default learner never chose.
+        return [each for each in found if self.learner or isinstance(each, ConvergenceWarning)]
 
     def _read(self, X: Any) -> tuple[Items, list[Array]]:
         """The items to transform, and their stacks."""

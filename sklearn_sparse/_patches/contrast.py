@@ -3,9 +3,10 @@
 import numpy as np
 
 from .._types import Array
+from .._vectors import row_sizes
 from . import grid
 
-_MOST_CONTRAST = 16  # of one patch, in typical spreads
+_MOST_CONTRAST = 16  # of one patch, in typical ones
 _MOST_ROWS = 2000
 
 
@@ -25,17 +26,16 @@ def channel_means(patches: Array) -> Array:
     return np.nanmean(means.clip(*np.nanquantile(means, [0.05, 0.95], axis=0)), axis=0)
 
 
-def typical_spread(patches: Array) -> float:
-    """The deviation within a middling patch, from medians alone. It is infinite if all are flat."""
-    few = patches[:: -(-len(patches) // _MOST_ROWS)]
-    few = np.moveaxis(few, -1, 1).reshape(len(few) * few.shape[-1], -1)
-    few = few[~np.isnan(few).all(axis=1)]
+def typical_spread(rows: Array) -> float:
+    """The deviation within a middling centred row, but for its edges. Infinite if all are flat."""
+    few = rows[:: len(rows) // _MOST_ROWS + 1]
     spreads = np.nanmedian(np.abs(few - np.nanmedian(few, axis=1, keepdims=True)), axis=1)
     return 1.4826 * float(np.median(spreads[spreads > 0])) if spreads.any() else np.inf
 
 
-def tamed_rows(patches: Array) -> Array:
-    """Centred rows, of which the extreme ones are scaled down."""
-    rows = centred_rows(patches)
-    sizes = np.sqrt(grid.observed_mean(rows**2, axis=1))
-    return rows / np.fmax(sizes / (_MOST_CONTRAST * typical_spread(patches)), 1)
+def shrink_extremes(rows: Array) -> Array:
+    """The centred rows, with those of extreme size scaled down to a limit."""
+    sizes = row_sizes(rows)
+    varying = sizes[sizes > 1e-12 * sizes.max(initial=0)]  # a flat patch may keep some rounding
+    limit = _MOST_CONTRAST * np.median(varying) if len(varying) else np.inf
+    return rows / np.maximum(sizes / limit, 1)[:, None]

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
+from .._checks import check_finite
 from .._types import Array
 from . import grid, smooth
 from .impulses import Impulses
@@ -37,6 +38,29 @@ class Damage(NamedTuple):
         low = np.nextafter(dtype(self.low), dtype(-math.inf))
         high = np.nextafter(dtype(self.high), dtype(math.inf))
         return restored.clip(np.where(sides > 0, high, -np.inf), np.where(sides < 0, low, np.inf))
+
+
+def read_clip_levels(value: Any, stacks: list[Array]) -> tuple[float, float]:
+    """The low and the high level, infinite where there is none."""
+    if value is None:
+        return -math.inf, math.inf
+    levels = value.tolist() if isinstance(value, np.ndarray) else value
+    if not (isinstance(levels, tuple | list) and len(levels) == 2):
+        raise ValueError(
+            f"clip_levels must be None or (low, high), where either may be None, got {value!r}."
+        )
+    low = -math.inf if value[0] is None else value[0]
+    high = math.inf if value[1] is None else value[1]
+    for level in (low, high):
+        if level not in (-math.inf, math.inf):
+            check_finite("Each of clip_levels", level)
+    if low >= high:
+        raise ValueError(f"clip_levels must have its low level below its high one, got {value!r}.")
+    # In float32, a sample that was clipped at 0.7 lies a little short of it.
+    for dtype in {stack.dtype for stack in stacks if stack.dtype.kind == "f"}:
+        with np.errstate(over="ignore"):
+            low, high = max(low, float(dtype.type(low))), min(high, float(dtype.type(high)))
+    return float(low), float(high)
 
 
 def lone_spikes(stack: Array, contrast: float) -> Array:

@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
+from .._base.warning import warn
 from .._checks import check_count, check_flag, draw_seed
 from .._learner import fit_warnings
 from .._learner.estimator import SparseCodingLearner
-from .._learner.plan import NOISE_SHARE
 from .._types import Array, Seed
-from . import channels, grid, pooling
+from . import axes, channels, contrast, pooling
 from .base import PatchEstimator
 from .grid import Shape
-from .items import MAX_AXES, read_shape
+from .items import MAX_AXES, Items, read_shape
 
 _SIDES = {1: 16, 2: 6, 3: 4}  # of the default patch, by its number of axes
-_PENALTY = 0.15  # of the lasso under sigma="scale", as a share of a typical patch's length
+_PENALTY = 0.15  # of the lasso, as a share of a typical patch's length
+_SIGMA = 0.5  # what sigma="scale" stands for, as a share of the patches' RMS
 _SQUARED_LENGTH = 400  # of a typical row of features. It suits a linear model's default penalty.
 _SCALE_PATCHES = 4096
-_MOST_MISREAD_CHANNELS = 64
 
 
 class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
@@ -41,8 +40,8 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
     ----------
     learner : SparseCodingLearner, default=None
         It is cloned, and fitted to a sample of the patches in their own units. None is 256 MAP
-        atoms with `positive_code`. If it learns MAP atoms under the Laplace prior, ``beta="learn"``
-        becomes a number that suits the patches' contrast.
+        atoms with `positive_code`. ``sigma="scale"`` becomes half the patches' RMS. If it learns
+        MAP atoms under the Laplace prior, ``beta="learn"`` becomes a number that suits that.
     patch_shape : tuple of int, default=None
         A side for each of an item's 1 to 3 spatial axes. One further axis, the last, holds
         channels. None is (16,), (6, 6) or (4, 4, 4), or less for small items, and takes a last
@@ -149,15 +148,19 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
             self.channel_groups_, self.channel_scales_ = channels.group(patches)
             if self.normalize:
                 patches = self._sample(stacks, seed, self._units(stacks))
-            rows = self._channels.training_rows(patches)
-            rms = float(np.sqrt(np.nanmean(rows**2))) or 1.0
-            penalty = _PENALTY * rms * np.sqrt(rows.shape[1])
+            rows = contrast.shrink_extremes(self._channels.training_rows(patches))
+            rms = contrast.rms(rows) or 1.0
+            penalty, sigma = _PENALTY * rms * np.sqrt(rows.shape[1]), _SIGMA * rms
+            if np.array_equal(learner.sigma, "scale"):
+                learner.set_params(sigma=sigma)
             with self._fit_task(X, y) as task:
-                self._fit_learner(learner, rows, penalty / (NOISE_SHARE * rms) ** 2, task)
+                found = self._fit_learner(learner, rows, penalty / sigma**2, task)
                 few = self._channels.rows(patches[:: -(-len(rows) // _SCALE_PATCHES)])
-                sizes = np.abs(self._serial_learner().transform(few)).sum(axis=1)
+                sizes = np.abs(self._serial_learner().transform(contrast.shrink_extremes(few))).sum(
+                    axis=1
+                )
                 self.scale_ = float(np.sqrt(_SQUARED_LENGTH / (n_cells * sizes.mean() or 1)))
-        fit_warnings.give(self._misread_channels(stacks, seed))
+        fit_warnings.give(found)
         return self
 
     def transform(self, X: Any) -> Array:
@@ -197,6 +200,11 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
     def _n_features_out(self) -> int:
         return math.prod(self._for_each_axis("pool")) * self.learner_._n_features_out
 
+    def _check_axes(self, items: Items, stacks: list[Array]) -> None:
+        if problem := axes.channels_read_as_space(stacks):  # as a spectrogram's few bands may be
+            warn(problem)
+        super()._check_axes(items, stacks)
+
     def _check_parameters(self) -> None:
         self._check_shared_parameters()
         check_flag("normalize", self.normalize)
@@ -222,24 +230,8 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, PatchEstimator):
         stacks = self._read(X)[1]
         return self._channels.rows(self._draw(stacks, 0, self._units(stacks)))
 
-    def _misread_channels(self, stacks: list[Array], seed: int) -> Iterator[Warning]:
-        """Signals with over four channels pass for narrow pictures, unless `patch_shape` tells."""
-        widths = {stack.shape[2:] for stack in stacks}
-        if self.patch_shape is not None or len(self.patch_shape_) != 2 or len(widths) > 1:
-            return
-        length, width = grid.smallest_shape(stacks)
-        if self.n_channels_ > 1 or width > min(length // 4, _MOST_MISREAD_CHANNELS):
-            return
-        signals, shape = [stack[..., 0] for stack in stacks], (_SIDES[1],)
-        patches = grid.sample_patches(signals, shape, 1000, np.random.default_rng(seed))
-        if np.diagonal(channels.related(patches), 1).mean() < 0.5:
-            yield UserWarning(
-                f"The items were read as pictures, but most of their {width} columns are unrelated "
-                f"to the next. If those are a signal's channels, set patch_shape={shape}."
-            )
-
     def _default_learner(self) -> SparseCodingLearner:
-        return SparseCodingLearner(256, fit_method="map", positive_code=True, max_iter=150)
+        return SparseCodingLearner(256, fit_method="map", positive_code=True)
 
     def _default_patch_shape(self, shape: Shape, n_channels: int) -> Shape:
         return tuple(min(_SIDES[len(shape)], max(length // 2, 2), length) for length in shape)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.compile import inline, kernel, step
+from .._kernels.interrupts import allow_interrupt
 from .._kernels.linalg import (
     LEFT_IS_UPPER,
     ONLY_UPPER_NEEDED,
@@ -36,7 +37,7 @@ def _distance(patches: Array, first: int, second: int) -> float:
 def _replace_worst(members: Array, distances: Array, member: int, distance: float) -> None:
     """Put a patch at the top of a heap, whose top is its most distant patch, and let it sink."""
     place = 0
-    while 2 * place + 1 < len(members):
+    while 2 * place + 1 < len(members):  # `place` at least doubles, so this ends
         left = 2 * place + 1
         right = min(left + 1, len(members) - 1)
         child = right if distances[right] > distances[left] else left
@@ -57,6 +58,7 @@ def find_similar(
     search goes `radius` points each way in the seed's item, and must meet enough to fill a group.
     """
     for g, seed in enumerate(seeds):
+        allow_interrupt()
         members = groups[g]
         distances[:] = math.inf
         x, y, z = seed // (grid[1] * grid[2]), seed // grid[2] % grid[1], seed % grid[2]
@@ -97,7 +99,7 @@ class Work(NamedTuple):
     holes: Array
     mean: Array
     patch: Array
-    pull: Array
+    solved: Array
     column: Array
     sums: Array
 
@@ -138,23 +140,23 @@ def _fit_gaussian(canvas: Canvas, group: Array, ridge: float, work: Work) -> Non
 @step
 def _fill_holes(n_holes: int, size: int, work: Work) -> None:
     """Set the holes of `work.patch`, which are zero, to their mean given the other entries."""
-    factor, holes, column, sums, solved = work.factor, work.holes, work.column, work.sums, work.pull
+    factor, holes, column, sums = work.factor, work.holes, work.column, work.sums
     for i in range(n_holes):
         line = work.precision[holes[i]]
         total = -dot(line, work.patch, size)
         for p in range(i):
             column[p] = factor[p, i]
-            total -= column[p] * solved[p]
+            total -= column[p] * work.solved[p]
         combine(sums, column, factor, i, i, n_holes)
         scale = 1 / math.sqrt(line[holes[i]] - sums[i])
         for j in range(i + 1, n_holes):
             factor[i, j] = (line[holes[j]] - sums[j]) * scale
-        factor[i, i], solved[i] = scale, total * scale
+        factor[i, i], work.solved[i] = scale, total * scale
     for i in range(n_holes - 1, -1, -1):
-        total = solved[i]
+        total = work.solved[i]
         for j in range(i + 1, n_holes):
-            total -= factor[i, j] * solved[j]
-        solved[i] = work.patch[holes[i]] = total * factor[i, i]
+            total -= factor[i, j] * work.solved[j]
+        work.solved[i] = work.patch[holes[i]] = total * factor[i, i]
 
 
 @kernel
@@ -169,6 +171,7 @@ def restore_groups(
     for g in range(len(groups)):
         _fit_gaussian(canvas, groups[g], ridge, work)
         for member in groups[g, :n_restored]:
+            allow_interrupt()
             corner, n_holes = canvas.corners[member], 0
             for j in range(size):
                 value = canvas.observed[corner + canvas.offsets[j]] - work.mean[j]
@@ -176,8 +179,8 @@ def restore_groups(
                 work.holes[n_holes] = j
                 n_holes += math.isnan(value)
             _fill_holes(n_holes, size, work)
-            combine(work.pull, patch, work.precision, size, 0, size)
+            combine(work.solved, patch, work.precision, size, 0, size)
             for j in range(size):
                 entry = corner + canvas.offsets[j]
-                canvas.sums[entry] += work.mean[j] + patch[j] - noise * work.pull[j]
+                canvas.sums[entry] += work.mean[j] + patch[j] - noise * work.solved[j]
                 canvas.weights[entry] += 1

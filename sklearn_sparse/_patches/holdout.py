@@ -32,8 +32,10 @@ def smooth_share(restorer: Restorer, stacks: Sequence[Array], seed: int) -> floa
         truth = np.concatenate([stack] * n_folds)
         hidden = np.concatenate([folds == fold for fold in range(n_folds)]) & ~np.isnan(truth)
         given, by_patches = np.where(hidden, np.nan, truth), np.empty(truth.shape)
-        restorer.restore([given], [by_patches], 1, 0)
-        surface = smooth.bend(smooth.fill_smoothly(given, restorer.channel_means), np.isnan(given))
+        for tile in restorer.tiles([given], [by_patches]):
+            tile.write(tile.restore(tile))
+        guess = smooth.fill_smoothly(given, restorer.channel_means)
+        surface = smooth.least_curvature(guess, np.isnan(given))
         steps = (surface - by_patches)[hidden]
         product += steps @ (truth - by_patches)[hidden]
         square += steps @ steps

@@ -36,10 +36,10 @@ class Impulses(NamedTuple):
         """A mask of the impulses in an array with the axes (item, *spatial)."""
         found = _far_from_median(stack, self.least_spread)
         for _ in range(_ROUNDS):
-            found = self.judge(stack, *_neighbours(stack, found))
+            found = self.classify(stack, *_neighbours(stack, found))
         return found
 
-    def judge(self, values: Array, means: Array, spreads: Array) -> Array:
+    def classify(self, values: Array, means: Array, spreads: Array) -> Array:
         """Keeping an impulse costs its squared error, and dropping a sound entry one spread's."""
         spreads = np.maximum(spreads, self.least_spread)
         z = np.minimum(np.abs(values - means) / spreads, _IMPOSSIBLE)
@@ -71,7 +71,7 @@ def learn(stacks: Sequence[Array]) -> Impulses:
         spreads = np.maximum(spreads, least)
         odds = _odds(values[known], bins[known], len(edges) + 1, means[known], spreads[known])
         model = Impulses(edges, odds, least)
-        found = [model.judge(stack, *each) for stack, each in zip(stacks, around, strict=True)]
+        found = [model.classify(stack, *each) for stack, each in zip(stacks, around, strict=True)]
     return model
 
 

@@ -8,6 +8,9 @@ The estimate is the variance that most patches agree on, be it constant or growi
 A patch above the spread may hold an edge or a star, and says little. A patch below it must be free
 of noise, which is rarer, and so speaks against that variance. Neither counts for more by being far
 out, so a minority of clean or extreme patches changes nothing.
+
+Sharp detail, such as print, lies along all directions too. But it leaves most neighbours alike, as
+noise does not, so their differences set a ceiling.
 """
 
 import math
@@ -26,6 +29,8 @@ _MOST_WITH_HOLES = 3000  # patches, since each then needs a fit of its own
 _FEWEST_SEEN = 12  # entries of a patch. Among fewer, a curved surface looks like noise.
 _ROUNDING = 1e-12  # as a share of a patch's variance
 _ABOVE, _BELOW = 0.05, 0.005  # the density of patches outside the spread, against 1 at its centre
+_SLACK = 3.0  # over the root of a patch's differences, this is how far their median may fall short
+_LIKE_CHANCE = 0.1  # neighbours of noise differ as often as other entries do, to within this share
 _MOST_LEAK = 0.4  # of detail into the weak directions. At 1, noise itself would pass for detail.
 # What a growing variance must add to a patch's log-likelihood: enough to matter, and to all the
 # independent patches together, more than chance gives.
@@ -133,7 +138,7 @@ def _fit(
 
 
 def _energies(patches: Array) -> _Energies | None:
-    if not len(patches):
+    if not len(patches) or patches[0].size < 2:
         return None
     rows = patches.reshape(len(patches), -1)
     counts = np.sum(~np.isnan(rows), axis=1)
@@ -149,12 +154,14 @@ def _energies(patches: Array) -> _Energies | None:
         rows = rows[is_useful][:: -(-is_useful.sum() // _MOST_WITH_HOLES)]
     else:
         return None
+    ceilings = _ceilings(rows.reshape(-1, *patches.shape[1:]))
+    if not np.median(ceilings):
+        return None
     seen, means = ~np.isnan(rows), grid.observed_mean(rows, axis=1)
     rows, counts = np.nan_to_num(rows - means), seen.sum(axis=1)
     squares = np.sum(rows**2, axis=1)
-    if not (kept := squares > 0).any():
+    if not squares.all():  # they are too small for float64
         return None
-    rows, seen, means, counts, squares = (a[kept] for a in (rows, seen, means, counts, squares))
     rows /= np.sqrt(squares)[:, None]  # so that no patch has more say in the directions
     n_strong = max(int(np.median(counts)) // 2, 1)
     n_shading = -(-n_strong // 4)
@@ -168,8 +175,33 @@ def _energies(patches: Array) -> _Energies | None:
     )
     detail = np.abs(unshaded - weak) * squares / max(n_strong - n_shading, 1)
     freedom = np.maximum(counts - n_strong, 1)
-    energies = weak * squares / freedom, detail, 2 / (9 * freedom), means[:, 0]
+    weak = np.clip(ceilings**2, _ROUNDING * squares, weak * squares / freedom)
+    energies = weak, detail, 2 / (9 * freedom), means[:, 0]
     return _Energies._make(each[counts > n_strong] for each in energies)
+
+
+def _ceilings(patches: Array) -> Array:
+    """The most noise that each patch can hold, as a deviation."""
+    medians, steps = median_differences(patches, order=1)
+    # Noise in whole counts leaves many neighbours equal, but no more often than other entries.
+    rows = patches.reshape(len(patches), -1)
+    distant = np.abs(rows - np.random.default_rng(0).permuted(rows, axis=1))
+    near, far = (np.sum(each > 0) / max(np.sum(each >= 0), 1) for each in (steps, distant))
+    if abs(near - far) < _LIKE_CHANCE * far:
+        medians += np.min(steps, where=steps > 0, initial=np.inf)
+    counts = np.maximum(np.sum(steps >= 0, axis=1), 1)
+    return np.where(np.isnan(medians), np.inf, medians * (1 + _SLACK / np.sqrt(counts)))
+
+
+def median_differences(patches: Array, order: int) -> tuple[Array, Array]:
+    """For each patch, the median size of its differences along all axes, and all those sizes.
+
+    They are in units where the median is the deviation of white noise. Signal only adds to it.
+    """
+    parts = [np.diff(patches, order, axis) for axis in range(1, patches.ndim)]
+    sizes = np.abs(np.hstack([each.reshape(len(each), -1) for each in parts]))
+    sizes = np.sort(sizes, axis=1) / (0.6745 * math.sqrt(math.comb(2 * order, order)))
+    return sizes[np.arange(len(sizes)), (np.sum(sizes >= 0, axis=1) - 1) // 2], sizes
 
 
 def _has_constant_side(patches: Array) -> Array:

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from .._tasks import run_tasks
 from .._types import Array
 from . import grid, groups, smooth, tiles
 from .damage import Damage, lone_spikes
@@ -40,13 +39,11 @@ class Restorer:
     stride: int
     smooth_share: float = 0.0  # of the smooth guess in a filled entry
 
-    def restore(
-        self, stacks: Sequence[Array], outputs: Sequence[Array], n_jobs: int | None, verbose: int
-    ) -> None:
-        """Write the restored items into `outputs`, which are shaped like `stacks`."""
+    def tiles(self, stacks: Sequence[Array], outputs: Sequence[Array]) -> Iterator[Tile]:
+        """The work of restoring the items into `outputs`, which are shaped like `stacks`."""
         size = math.prod(self._group_shape(1)) * len(self.channel_means)
-        work = tiles.cut(stacks, outputs, _TILE_ENTRIES // max(size, 64), self.channel_means)
-        run_tasks(self._restore_tile, Tile.write, list(work), n_jobs, verbose)
+        most = _TILE_ENTRIES // max(size, 64)
+        return tiles.cut(stacks, outputs, most, self.channel_means, self._restore_tile)
 
     @property
     def noise(self) -> float:
@@ -105,7 +102,7 @@ class Restorer:
             coarse = self.stabiliser.forward(smooth.enlarge(*tile.thumbnail, outer))
             known = np.where(is_deep, coarse, observed)
         guess = smooth.fill_smoothly(known, self.stabiliser.forward(self.channel_means))
-        return guess if self.noise else smooth.bend(guess, np.isnan(known))
+        return guess if self.noise else smooth.least_curvature(guess, np.isnan(known))
 
     def _draft(self, observed: Array, guess: Array) -> Array:
         """The average of the patches as their codes rebuild them."""
@@ -120,7 +117,7 @@ class Restorer:
             index = corners[first : first + count, None] + offsets
             rows = observed.take(index)
             share_seen = 1 - np.isnan(rows).mean(axis=1)
-            # A patch that is mostly hole would be a wild guess, and a clean, whole one needs none.
+            # A patch that is mostly hole would be a poor guess, and a clean, whole one needs none.
             useful = (share_seen >= 0.25) & ((share_seen < 1) | (self.noise > 0))
             if not useful.any():
                 continue

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
+from sklearn.exceptions import ConvergenceWarning
 
 from .._base.frames import frame_library
 from .._checks import check_count, check_flag, check_option, check_positive, draw_seed
 from .._learner import fit_warnings
 from .._learner.estimator import SparseCodingLearner
+from .._parallel import worker_threads
+from .._tasks import run_tasks
 from .._types import Array, Seed
-from . import contrast, damage_options, grid, holdout, restoration, survey
+from . import axes, contrast, grid, holdout, impulses, survey, symptoms
 from .base import PatchEstimator
-from .damage import Damage
+from .damage import Damage, read_clip_levels
 from .grid import Shape
 from .impulses import Impulses
+from .items import Items
+from .restoration import Restorer
 from .stabiliser import Stabiliser
+from .tiles import Tile
 
 _SIDES = {1: 48, 2: 8, 3: 4}  # of the default patch, by its number of axes
 _MOST_ENTRIES = 80  # in the default patch, channels included
@@ -27,6 +35,8 @@ _PURSUIT_MARGIN = 1.05
 # Codes for less noise than both of these are dense and slow. They are shares of the patches'
 # contrast, and of their typical spread.
 _LEAST_SIGMA, _LEAST_TYPICAL_SIGMA = 0.25, 0.5
+_STEPS = 60  # of the default learner. Atoms only make a draft, which more steps do not improve.
+_FEW_PATCHES = 1500  # enough to tell whether an item has the usual noise
 _EXCERPT_ENTRIES = 2**18  # in which `fit` looks for impulses
 
 
@@ -39,16 +49,17 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
     `fit` measures the noise and learns atoms from the damaged items themselves. `transform`
     rebuilds each patch from its sparse code, and then restores groups of similar patches together.
     NaN marks a hole. The noise may differ between channels and grow with the signal, but should be
-    independent from entry to entry, and alike in all items.
+    independent from entry to entry. An item with another level than `fit` found gets its own.
 
     Parameters
     ----------
     learner : SparseCodingLearner, default=None
         It is cloned, and fitted to a sample of up to 20,000 patches. None is 256 MAP
-        atoms with ``transform_method="omp", center=False, max_iter=60``. A number for its `sigma`
-        is the noise level of every channel, which is otherwise measured; the noise then counts as
-        white unless ``noise="photon"``. If it learns MAP atoms under the Laplace prior,
-        ``beta="learn"`` becomes ``4 / sigma``, which keeps noise out of the atoms.
+        atoms with ``transform_method="omp", center=False, batch_size=256, max_iter=60``, which are
+        steps enough without converging. A number for its `sigma` is the noise level of every item
+        and channel, which is otherwise measured; the noise then counts as white unless
+        ``noise="photon"``. If it learns MAP atoms under the Laplace prior, ``beta="learn"`` becomes
+        ``4 / sigma``, which keeps noise out of the atoms.
     patch_shape : tuple of int, default=None
         A side for each of an item's 1 to 3 spatial axes. One further axis, the last, holds
         channels. None is (48,), (8, 8) or (4, 4, 4), or less for small items or several channels,
@@ -84,7 +95,7 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
         The fitted learner. An atom is a flattened patch, with channels last, in units where the
         noise is `noise_level_` throughout. Its `sigma_` may be larger, so that codes stay sparse.
     noise_level_ : float
-        The deviation of the noise that `transform` removes, as an RMS over channels and entries.
+        The deviation of the noise that most of the items have, as an RMS over channels and entries.
     channel_noise_levels_ : ndarray of shape (`n_channels_`,)
         The same for each channel. At 0, its observed entries come back unchanged. Measured noise
         counts as 0 below 2% of the channel's contrast, or 15% if over a fifth of it is missing.
@@ -130,6 +141,7 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
     contrast_: float
     channel_means_: Array
     _impulses: list[Impulses]  # for each channel, if `fit` was asked to remove them
+    _measures_items: bool  # whether `transform` allows for items with another level of noise
 
     def __init__(
         self,
@@ -176,7 +188,14 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
             check_positive("learner__sigma", learner.sigma, "scale", "learn")
             check_option("learner__gains", learner.gains, "equal")  # a gain would scale the noise
             stacks, seed = self._record_geometry(X), draw_seed(learner.random_state)
-            sound = self._sound_entries(stacks, seed)
+            self._impulses = []
+            if self.remove_impulses:
+                excerpts = grid.excerpts(stacks, _EXCERPT_ENTRIES, self.patch_shape_, seed)
+                channels = zip(*(np.moveaxis(each, -1, 0) for each in excerpts), strict=True)
+                self._impulses = list(map(impulses.learn, channels))
+            damage = self._damage(stacks)
+            symptoms.check_some_unclipped(stacks, damage, seed)
+            sound = self._sound_entries(stacks, damage, seed)
             patches = self._sample(sound, seed)
             self.channel_means_ = contrast.channel_means(patches)
             given: Any = learner.sigma
@@ -184,24 +203,23 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
             stabiliser = survey.measure_noise(sound, self.noise, level, seed)
             self.noise_level_, self.channel_noise_levels_ = stabiliser.level, stabiliser.deviations
             self.photon_gains_, self.photon_offsets_ = stabiliser.gains, stabiliser.offsets
+            self._measures_items = level is None
 
-            patches = stabiliser.forward(patches)
-            rows = contrast.tamed_rows(patches)
-            self.contrast_ = contrast.rms(rows) or 1.0
-            least = _LEAST_SIGMA * self.contrast_
-            if self.noise_level_:
-                least = min(least, _LEAST_TYPICAL_SIGMA * contrast.typical_spread(patches))
-            sigma = max(self.noise_level_, least)
+            rows, self.contrast_, sigma = _coding_scales(patches, stabiliser)
             self.smooth_share_ = 0.0  # until it is measured, since a callback may call `transform`
             with self._fit_task(X, y) as task:
-                self._fit_learner(learner.set_params(sigma=sigma), rows, _PENALTY / sigma, task)
-            self.smooth_share_ = holdout.smooth_share(self._restorer(Damage(), 0), sound, seed)
-            found = damage_options.suspicions(stacks, self._damage(stacks), seed)
+                found = self._fit_learner(
+                    learner.set_params(sigma=sigma), rows, _PENALTY / sigma, task
+                )
+            if learner.max_iter == _STEPS:
+                found = [each for each in found if not isinstance(each, ConvergenceWarning)]
+            self.smooth_share_ = holdout.smooth_share(self._usual_restorer(Damage()), sound, seed)
+            found += symptoms.warnings_of_damage(stacks, damage, seed)
         fit_warnings.give(found)
         return self
 
     def transform(self, X: Any) -> Any:
-        """Remove the noise that `fit` measured, fill the holes, and mend the damage asked for.
+        """Remove the noise, fill the holes, and mend the damage asked for.
 
         Parameters
         ----------
@@ -220,26 +238,58 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
                 f"transform is set to give a {library} DataFrame, which only a 2D X can become. "
                 "Pass flat rows with input_shape, or call set_output(transform='default')."
             )
-        restorer, dtype = self._restorer(self._damage(stacks), self.smooth_share_), items.dtype
-        outputs: list[Array] = [np.empty(stack.shape, dtype) for stack in stacks]
-        restorer.restore(stacks, outputs, self.n_jobs, self.verbose)
+        outputs: list[Array] = [np.empty(stack.shape, items.dtype) for stack in stacks]
+        with worker_threads():
+            tiles = self._tiles(stacks, outputs)
+            run_tasks(lambda tile: tile.restore(tile), Tile.write, tiles, self.n_jobs, self.verbose)
         outputs = [out.reshape(each.shape) for out, each in zip(outputs, items.arrays, strict=True)]
         return [out[0] for out in outputs] if items.is_list else outputs[0]
 
-    def _restorer(self, damage: Damage, smooth_share: float) -> restoration.Restorer:
+    def _tiles(self, stacks: list[Array], outputs: list[Array]) -> list[Tile]:
+        """Items with the usual noise are restored together, and each of the others by itself."""
+        damage, inputs, results = self._damage(stacks), [], []
+        tiles: list[Tile] = []
+        for stack, output in zip(stacks, outputs, strict=True):
+            unusual = dict(self._own_restorers(stack, damage)) if self._measures_items else {}
+            for item, restorer in unusual.items():
+                tiles += restorer.tiles([stack[item, None]], [output[item, None]])
+            for before, after in pairwise([-1, *unusual, len(stack)]):
+                if after > before + 1:
+                    inputs.append(stack[before + 1 : after])
+                    results.append(output[before + 1 : after])
+        return [*tiles, *self._usual_restorer(damage).tiles(inputs, results)]
+
+    def _own_restorers(self, stack: Array, damage: Damage) -> Iterator[tuple[int, Restorer]]:
+        """For the items whose noise differs from that of `fit`, by their numbers."""
+        for item in survey.items_to_measure(stack, self._stabiliser):
+            sound = self._sound_entries([stack[item, None]], damage, seed=0)
+            rough = survey.measure_noise(sound, self.noise, None, 0, _FEW_PATCHES).deviations
+            if survey.levels_differ(rough, self.channel_noise_levels_, stack[0, ..., 0].size).any():
+                own = survey.measure_noise(sound, self.noise, None, 0)
+                _, own_contrast, sigma = _coding_scales(self._draw(sound, seed=0), own)
+                yield item, self._restorer(damage, own, own_contrast, sigma)
+
+    def _usual_restorer(self, damage: Damage) -> Restorer:
+        return self._restorer(damage, self._stabiliser, self.contrast_, self.learner_.sigma_)
+
+    def _restorer(
+        self, damage: Damage, stabiliser: Stabiliser, contrast: float, sigma: float
+    ) -> Restorer:
         learner = self._serial_learner()
-        gain = _PURSUIT_MARGIN if learner.transform_method == "omp" else 1
-        return restoration.Restorer(
-            rebuild=lambda rows: gain * learner.inverse_transform(learner.transform(rows / gain)),
+        unit = (
+            sigma / learner.sigma_ * (_PURSUIT_MARGIN if learner.transform_method == "omp" else 1)
+        )
+        return Restorer(
+            rebuild=lambda rows: unit * learner.inverse_transform(learner.transform(rows / unit)),
             n_codes=learner._n_features_out,
-            coding_noise=learner.sigma_,
-            stabiliser=self._stabiliser,
+            coding_noise=sigma,
+            stabiliser=stabiliser,
             damage=damage,
-            contrast=self.contrast_,
+            contrast=contrast,
             channel_means=self.channel_means_,
             patch_shape=self.patch_shape_,
             stride=self.stride,
-            smooth_share=smooth_share,
+            smooth_share=0.0 if stabiliser.level else self.smooth_share_,
         )
 
     @property
@@ -250,47 +300,62 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
     def _damage(self, stacks: list[Array]) -> Damage:
         if self.remove_impulses and not self._impulses:
             raise ValueError("remove_impulses was False during fit, which learns them. Fit again.")
-        levels = damage_options.read_clip_levels(self.clip_levels, stacks)
+        levels = read_clip_levels(self.clip_levels, stacks)
         return Damage(self._impulses if self.remove_impulses else (), *levels)
 
-    def _sound_entries(self, stacks: list[Array], seed: int) -> list[Array]:
-        """Learn the impulses. Return enough of the items, with NaN for damage that is to go."""
-        self._impulses = []
+    def _sound_entries(self, stacks: list[Array], damage: Damage, seed: int) -> list[Array]:
+        """Enough of the items, with NaN for damage that is to go."""
         if not (self.remove_impulses or self.clip_levels is not None):
             return stacks
         excerpts = grid.excerpts(stacks, _EXCERPT_ENTRIES, self.patch_shape_, seed)
-        if self.remove_impulses:
-            self._impulses = survey.learn_impulses(excerpts)
-        damage = self._damage(stacks)
-        damage_options.check_some_unclipped(excerpts, damage)
-        return [
-            np.where(damage.sides(each), np.nan, damage.without_impulses(each)) for each in excerpts
-        ]
+        sound = [np.where(damage.sides(e), np.nan, damage.without_impulses(e)) for e in excerpts]
+        return excerpts if all(np.isnan(each).all() for each in sound) else sound
 
     def _learner_rows(self, X: Any) -> Array:
         return contrast.centred_rows(self._stabiliser.forward(self._draw(self._read(X)[1], seed=0)))
+
+    def _check_axes(self, items: Items, stacks: list[Array]) -> None:
+        if not items.is_list:
+            axes.check_first_axis(stacks[0])
+        if problem := axes.channels_read_as_space(stacks):
+            raise ValueError(problem)
+        super()._check_axes(items, stacks)
 
     def _check_parameters(self) -> None:
         self._check_shared_parameters()
         check_count("stride", self.stride)
         check_option("noise", self.noise, "auto", "white", "photon")
         check_flag("remove_impulses", self.remove_impulses)
-        damage_options.read_clip_levels(self.clip_levels, [])
+        read_clip_levels(self.clip_levels, [])
 
     def _save_private(self, attributes: dict[str, Any]) -> dict[str, Any]:
-        if (impulses := attributes.pop("_impulses", None)) is None:
+        if "_impulses" not in attributes:
             return {}
-        return {"impulses": [each._asdict() for each in impulses]}
+        return {
+            "impulses": [each._asdict() for each in attributes.pop("_impulses")],
+            "measures_items": attributes.pop("_measures_items"),
+        }
 
     def _load_private(self, saved: dict[str, Any]) -> None:
         if "impulses" in saved:
             self._impulses = [Impulses(**each) for each in saved["impulses"]]
+            self._measures_items = saved["measures_items"]
 
     def _default_learner(self) -> SparseCodingLearner:
-        return SparseCodingLearner(
-            256, fit_method="map", transform_method="omp", center=False, max_iter=60
-        )
+        learner = SparseCodingLearner(256, fit_method="map", transform_method="omp", center=False)
+        return learner.set_params(batch_size=256, max_iter=_STEPS)
 
     def _default_patch_shape(self, shape: Shape, n_channels: int) -> Shape:
         sides = tuple(min(_SIDES[len(shape)], length // 2 + 1) for length in shape)
         return grid.shrunk(sides, max(_MOST_ENTRIES // n_channels, 2 ** len(shape)))
+
+
+def _coding_scales(patches: Array, stabiliser: Stabiliser) -> tuple[Array, float, float]:
+    """The patches as rows to code, their contrast, and the sigma to code them with."""
+    rows = contrast.centred_rows(stabiliser.forward(patches))
+    rows = contrast.shrink_extremes(rows[~np.isnan(rows).all(axis=1)])
+    size = (contrast.rms(rows) if len(rows) else 0) or 1.0
+    least = _LEAST_SIGMA * size
+    if stabiliser.level:
+        least = min(least, _LEAST_TYPICAL_SIGMA * contrast.typical_spread(rows))
+    return rows, size, max(stabiliser.level, least)

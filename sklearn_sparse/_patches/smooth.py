@@ -1,7 +1,7 @@
 """A smooth first guess at holes of any size.
 
 `fill_smoothly` takes it from ever coarser copies of the item. That averages noise away, but is flat
-around each observed entry. `bend` then makes it the surface of least curvature.
+around each observed entry. `least_curvature` then makes its slope continuous.
 """
 
 import math
@@ -15,7 +15,7 @@ from .grid import Box
 
 _BLUR = 0.6  # in entries
 _COARSE_WEIGHT = 0.01  # of the coarser copy, against 1 for a fully observed neighbourhood
-_MOST_STEPS, _TOLERANCE = 300, 1e-4  # of `bend`
+_MOST_STEPS, _TOLERANCE = 300, 1e-4  # of `least_curvature`
 _THUMBNAIL_ENTRIES = 2**16
 _LEAST_FACTOR = 8  # by which a thumbnail is smaller, since those of all items are held at once
 _BLOCK_ENTRIES = 2**18
@@ -36,26 +36,27 @@ def fill_smoothly(stack: Array, fallback: Array) -> Array:
     return np.where(missing, sums / weights, stack)
 
 
-def bend(stack: Array, free: Array) -> Array:
+def least_curvature(stack: Array, free: Array) -> Array:
     """Move the `free` entries to lower the squared Laplacian, by conjugate gradients.
 
     The steps are few, so the middle of a large hole stays where it was, and does not overshoot.
+    Every item and channel takes its own, all at once: SciPy's solver would need a call for each.
     """
     axes = grid.spatial_axes(stack)
 
-    def slope(values: Array) -> Array:
+    def gradient(values: Array) -> Array:
         return free * _laplacian(_laplacian(values))
 
     def dot(first: Array, second: Array) -> Array:
         return np.sum(first * second, axes, keepdims=True)
 
-    direction = residual = -slope(stack)
+    direction = residual = -gradient(stack)
     size = dot(residual, residual)
     goal = _TOLERANCE**2 * size
     for _ in range(_MOST_STEPS):
         if not (is_moving := size > goal).any():
             break
-        change = slope(direction)
+        change = gradient(direction)
         step = is_moving * size / np.where(is_moving, dot(direction, change), 1)
         stack, residual = stack + step * direction, residual - step * change
         before, size = np.where(is_moving, size, np.inf), dot(residual, residual)

@@ -1,4 +1,4 @@
-"""What `fit` measures in each channel: its noise, and its impulses."""
+"""The noise of each channel, and which items have another."""
 
 import math
 from collections.abc import Sequence
@@ -6,22 +6,27 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._types import Array
-from . import contrast, grid, impulses, noise
+from . import contrast, grid, noise
 from .stabiliser import Stabiliser
 
-_NOISE_PATCHES, _MOST_DRAWS = 10_000, 20
+_MOST_DRAWS = 20
 _NOISE_ENTRIES = 2**22  # in the patches of all channels
+_SMALL_ITEM, _TINY_ITEM = 2048, 64  # entries of a channel
+# How far the logarithm of an item's level may stray: at any size, and over the root of its entries.
+_TOLERANCE, _SAMPLING_ERROR = 0.15, 6.0
 # As shares of a channel's contrast:
 _LEAST_NOISE = 0.02  # less is not worth removing
 _LEAST_NOISE_AMONG_HOLES = 0.15  # among many holes, less cannot be told from fine texture
 
 
-def measure_noise(stacks: Sequence[Array], kind: str, level: float | None, seed: int) -> Stabiliser:
+def measure_noise(
+    stacks: Sequence[Array], kind: str, level: float | None, seed: int, n_patches: int = 10_000
+) -> Stabiliser:
     """Each channel's noise. A known `level` replaces the measured one, in every channel."""
     n_channels = stacks[0].shape[-1]
     if level and kind != "photon":
         return Stabiliser(level, np.full(n_channels, level), *np.zeros((2, n_channels)))
-    patches = _varying_patches(stacks, noise.window(stacks), np.random.default_rng(seed))
+    patches = _varying_patches(stacks, n_patches, np.random.default_rng(seed))
     n_entries = sum(stack.size for stack in stacks) // n_channels
     found = [_measure_channel(each, n_entries, kind) for each in np.moveaxis(patches, -1, 0)]
     variances, gains, offsets = np.array(found).T
@@ -31,13 +36,10 @@ def measure_noise(stacks: Sequence[Array], kind: str, level: float | None, seed:
     return Stabiliser(float(np.sqrt(variances.mean())), np.sqrt(variances), gains, offsets)
 
 
-def _varying_patches(stacks: Sequence[Array], shape: grid.Shape, rng: np.random.Generator) -> Array:
+def _varying_patches(stacks: Sequence[Array], most: int, rng: np.random.Generator) -> Array:
     """A sample of patches. Where most are constant or missing, further draws make up for them."""
-    size = stacks[0].shape[-1] * math.prod(shape)
-    count, axes = (
-        min(max(_NOISE_ENTRIES // size, 256), _NOISE_PATCHES),
-        grid.spatial_axes(stacks[0]),
-    )
+    shape, axes = noise.window(stacks), grid.spatial_axes(stacks[0])
+    count = min(max(_NOISE_ENTRIES // (stacks[0].shape[-1] * math.prod(shape)), 256), most)
     parts = []
     for _ in range(_MOST_DRAWS):
         drawn = grid.sample_patches(stacks, shape, count, rng)
@@ -52,11 +54,26 @@ def _measure_channel(patches: Array, n_entries: int, kind: str) -> noise.Noise:
     if not found.variance:
         return found
     least = _LEAST_NOISE_AMONG_HOLES if np.isnan(patches).mean() > 0.2 else _LEAST_NOISE
-    least *= contrast.rms(contrast.tamed_rows(patches[..., None]))
+    least *= contrast.rms(contrast.shrink_extremes(contrast.centred_rows(patches[..., None])))
     return found if found.variance > least**2 else noise.Noise()
 
 
-def learn_impulses(stacks: Sequence[Array]) -> list[impulses.Impulses]:
-    """A model for each channel."""
-    channels = range(stacks[0].shape[-1])
-    return [impulses.learn([stack[..., channel] for stack in stacks]) for channel in channels]
+def items_to_measure(stack: Array, usual: Stabiliser) -> Array:
+    """All large items, and those small ones whose noise looks unusual at a glance."""
+    n_entries, is_noisy = stack[0, ..., 0].size, usual.deviations > 0
+    if n_entries > _SMALL_ITEM:
+        return np.arange(len(stack))
+    if n_entries < _TINY_ITEM or not usual.level:
+        return np.arange(0)
+    is_unusual, count = np.zeros(len(stack), bool), grid.patches_per_block(4 * stack[0].size)
+    for first in range(0, len(stack), count):
+        even = usual.forward(grid.as_float(stack[first : first + count]))
+        for channel in np.flatnonzero(is_noisy):
+            levels = noise.median_differences(even[..., channel], order=2)[0]
+            is_unusual[first : first + count] |= levels_differ(levels, usual.level, n_entries)
+    return np.flatnonzero(is_unusual)
+
+
+def levels_differ(levels: Array, usual: Array | float, n_entries: int) -> Array:
+    ratio = math.exp(_TOLERANCE + _SAMPLING_ERROR / math.sqrt(n_entries))
+    return (levels > ratio * usual) | (usual > ratio * levels)

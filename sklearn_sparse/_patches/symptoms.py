@@ -1,20 +1,62 @@
 """Signs of damage that are plain enough to warn of."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from .._types import Array
 from . import grid
+from .damage import Damage
 
+_EXCERPT_ENTRIES = 2**15
 _NEIGHBOURHOODS = {1: (9,), 2: (3, 3), 3: (3, 3, 3)}  # by the number of axes
 _FAR = 7  # median deviations of the neighbours, which is nearly 5 standard deviations
-_FEWEST_IMPULSES = 20
+_FEWEST_IMPULSES, _MANY_IMPULSES = 20, 0.01  # a count, and a share of the entries
 _PILE_SHARE, _PILE_RATIO = 0.01, 5  # of all samples, and to the count of any value next to it
 _FEWEST_RUNS = 4
 
 
-def share_of_impulses(stacks: Sequence[Array]) -> float:
+def _excerpts(stacks: list[Array], seed: int) -> list[Array]:
+    return grid.excerpts(stacks, _EXCERPT_ENTRIES, (1,) * (stacks[0].ndim - 2), seed)
+
+
+def check_some_unclipped(stacks: list[Array], damage: Damage, seed: int) -> None:
+    """Levels in the wrong units, such as (0, 1) for a picture of bytes, leave nothing to go on."""
+    seen = np.concatenate([each[~np.isnan(each)] for each in _excerpts(stacks, seed)])
+    if damage.sides(seen).all() and len(np.unique(seen)) > 2:  # a square wave has two
+        raise ValueError(
+            f"X runs from {seen.min():g} to {seen.max():g}, with no entry between its clip_levels. "
+            "Give those in the units of X."
+        )
+
+
+def warnings_of_damage(stacks: list[Array], damage: Damage, seed: int) -> Iterator[Warning]:
+    """Damage that shows in the items, and that the restorer was not asked to remove."""
+    excerpts = _excerpts(stacks, seed)
+    if not damage.impulses:
+        share = _share_of_impulses(excerpts)
+        if share > _MANY_IMPULSES:
+            yield UserWarning(
+                f"At least {share:.0%} of the entries look like impulses, such as salt and pepper "
+                "or hot pixels. They are treated as signal. If they are damage, set "
+                "remove_impulses=True."
+            )
+    if (damage.low, damage.high) == (-np.inf, np.inf):
+        if stacks[0].ndim == 3 and any(levels := _clipped_at(excerpts)):
+            yield UserWarning(
+                "Many samples lie at the signal's very limit, as if it was clipped. To rebuild "
+                f"its peaks, set clip_levels={levels}."
+            )
+    elif any(np.isnan(each).any() for each in excerpts) and not any(
+        damage.sides(stack).any() for stack in stacks
+    ):
+        yield UserWarning(
+            "No entry reaches clip_levels, and NaN only means missing. If the NaNs stand for "
+            "clipped entries, set those to their level."
+        )
+
+
+def _share_of_impulses(stacks: Sequence[Array]) -> float:
     """The share of entries that lie far from every one of their neighbours.
 
     A star, a thin line or a heartbeat does not count, since some neighbour rises with it.
@@ -38,7 +80,7 @@ def share_of_impulses(stacks: Sequence[Array]) -> float:
     return n_found / n_seen if n_found >= _FEWEST_IMPULSES else 0.0
 
 
-def clipped_at(stacks: Sequence[Array]) -> tuple[float | None, float | None]:
+def _clipped_at(stacks: Sequence[Array]) -> tuple[float | None, float | None]:
     """The lowest and highest value of signals, each if it is far more common than those next to it.
 
     Zero is left out, since many sound signals rest there.

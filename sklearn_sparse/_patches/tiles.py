@@ -1,8 +1,10 @@
 """Work of a steady size: large items are cut into tiles, and small ones are taken together."""
 
+from __future__ import annotations
+
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ class Tile(NamedTuple):
     stacks: list[Array]
     outputs: list[Array]
     box: Box
+    restore: Callable[[Tile], Array]
     thumbnail: tuple[Array, int] | None = None  # of an item that has holes and several tiles
 
     def with_margin(self, margin: int) -> tuple[Box, Box]:
@@ -42,7 +45,11 @@ class Tile(NamedTuple):
 
 
 def cut(
-    stacks: Sequence[Array], outputs: Sequence[Array], most: int, fallback: Array
+    stacks: Sequence[Array],
+    outputs: Sequence[Array],
+    most: int,
+    fallback: Array,
+    restore: Callable[[Tile], Array],
 ) -> Iterator[Tile]:
     """Tiles of up to about `most` positions. `fallback` fills an empty thumbnail's channels."""
     by_shape = defaultdict(list)
@@ -53,7 +60,7 @@ def cut(
         for inputs, results in _batches(pairs, max(most // math.prod(shape), 1)):
             needs_thumbnail = len(boxes) > 1 and np.isnan(inputs[0].min())
             thumbnail = smooth.thumbnail(inputs[0], fallback) if needs_thumbnail else None
-            yield from (Tile(inputs, results, box, thumbnail) for box in boxes)
+            yield from (Tile(inputs, results, box, restore, thumbnail) for box in boxes)
 
 
 def _batches(

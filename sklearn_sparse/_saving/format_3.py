@@ -27,7 +27,8 @@ def _features(attributes: Saved, private: Saved) -> None:
 
 
 def _restorer(attributes: Saved, private: Saved) -> None:
-    pass
+    if private:
+        private["measures_items"] = False  # every item got the level that `fit` found
 
 
 def _imputer(attributes: Saved, private: Saved) -> None:

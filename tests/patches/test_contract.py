@@ -13,8 +13,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_sparse import PatchFeatures, PatchRestorer, SparseCodingLearner
-from sklearn_sparse._engines.interface import Codes, Engine
+from sklearn_sparse._learner.jobs import Encode
 from sklearn_sparse._patches import grid, restoration
+from tests.patches.saved_arrays import nearest_saved_cosine
 
 both = pytest.mark.parametrize("cls", [PatchFeatures, PatchRestorer])
 RNG = np.random.default_rng(0)
@@ -229,11 +230,39 @@ def test_constant_items_need_no_special_care(cls):
 @both
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_unverified_codes_of_the_default_learner_are_reported(cls, n_jobs, monkeypatch):
-    def unverified(engine, rows):
-        return Codes(engine.codes(rows).values, np.zeros(len(rows), bool))
+    def unverified(*arguments, run=Encode.run):
+        codes, trusted = run(*arguments)
+        return codes, np.zeros_like(trusted)
 
     holed = np.where(PICTURES.max() == PICTURES, np.nan, PICTURES)
     model = cls(n_jobs=n_jobs, random_state=0).fit(holed[:1])
-    monkeypatch.setattr(Engine, "encode", unverified)
+    monkeypatch.setattr(Encode, "run", unverified)
     with pytest.warns(ConvergenceWarning, match="could not be verified"):
         model.transform(holed)
+
+
+@both
+@pytest.mark.parametrize("side", [12, 30, 110])
+def test_a_saved_model_holds_no_training_patch(cls, side):
+    """In noise no two patches are alike, so anything near one of them is a record of it."""
+    picture = np.random.default_rng(0).normal(size=(1, side, side))
+    model = cls(random_state=0).fit(picture)
+    assert nearest_saved_cosine(model, model._learner_rows(picture)) < 0.95
+
+
+@both
+def test_a_fit_that_is_cut_short_says_so(cls):
+    with pytest.warns(ConvergenceWarning, match="max_iter=3"):
+        assert not small(cls, learner__max_iter=3).fit(PICTURES).learner_.converged_
+
+
+def test_the_default_features_converge():
+    assert PatchFeatures(random_state=0).fit(PICTURES).learner_.converged_
+
+
+def test_one_extreme_pixel_does_not_set_the_features_penalty_or_scale():
+    spoiled = PICTURES.astype(float)
+    spoiled[0, 0, 0] = -9999
+    clean, other = (small(PatchFeatures).fit(each) for each in (PICTURES, spoiled))
+    assert other.learner_.sigma_ == pytest.approx(clean.learner_.sigma_, rel=0.25)
+    assert other.scale_ == pytest.approx(clean.scale_, rel=0.25)

@@ -140,3 +140,23 @@ def test_impulses_cannot_be_asked_for_after_fit():
     model = PatchRestorer(random_state=0).fit(GREY[None, :12, :12])
     with pytest.raises(ValueError, match="Fit again"):
         model.set_params(remove_impulses=True).transform(GREY[None])
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        np.tanh(3 * np.sin(TIMES / 30)),
+        np.tanh(8 * np.sin(TIMES / 30)) + noisy(0 * TIMES, 0.005),
+        np.sign(np.sin(TIMES / 20 + 0.1)),
+        TIMES % 125 / 62 - 1,
+        1.0 * (TIMES % 200 < 30),
+        np.tanh(3 * np.outer(np.sin(TIMES[:64] / 9), np.sin(TIMES[:64] / 7))),
+        data.page()[:64, :64] > 110,
+    ],
+    ids=["plateaus", "noisy plateaus", "square wave", "sawtooth", "pulses", "picture", "page"],
+)
+def test_an_item_that_only_just_clips_gets_no_worse(shape):
+    clean = 1.05 * shape
+    restored = restore(clean.clip(-1, 1), clip_levels=(-1, 1))
+    assert decibels_ahead(restored, clean.clip(-1, 1), clean) > -1e-6
+    assert np.abs(restored).max() < 1.15

@@ -50,7 +50,7 @@ def test_bending_gives_the_surface_of_least_curvature():
     best = np.linalg.lstsq(
         laplacian[free.ravel()].T, -values[~free] @ laplacian[~free.ravel()], rcond=None
     )[0]
-    bent = smooth.bend(values[None, :, :, None], free[None, :, :, None])[0, :, :, 0]
+    bent = smooth.least_curvature(values[None, :, :, None], free[None, :, :, None])[0, :, :, 0]
     np.testing.assert_allclose(bent[free], best, atol=0.01)
     np.testing.assert_array_equal(bent[~free], values[~free])
 

@@ -1,5 +1,6 @@
 """`PatchRestorer` removes noise and fills holes, and otherwise leaves an item alone."""
 
+import pickle
 import warnings
 
 import numpy as np
@@ -10,7 +11,7 @@ from skimage.restoration import denoise_nl_means, inpaint_biharmonic
 from sklearn.model_selection import GridSearchCV
 
 from sklearn_sparse import PatchRestorer
-from sklearn_sparse._patches import restoration
+from sklearn_sparse._patches import restoration, restorer
 
 GREY = data.camera()[90:186, 190:286].astype(float)
 COLOUR = data.astronaut()[80:144, 180:244].astype(float)
@@ -69,13 +70,13 @@ def test_small_items_are_restored_together_and_each_as_if_alone(container, monke
     items[::5, 3:6, 4:9] = np.nan
     model = PatchRestorer(random_state=0).set_params(learner__n_components=16).fit(items)
     alone = [model.transform(item[None])[0] for item in items[:6]]
-    sizes, run_tasks = [], restoration.run_tasks
+    sizes, run_tasks = [], restorer.run_tasks
 
     def counted(work, collect, tasks, *rest):
         sizes.append(len(tasks))
         run_tasks(work, collect, tasks, *rest)
 
-    monkeypatch.setattr(restoration, "run_tasks", counted)
+    monkeypatch.setattr(restorer, "run_tasks", counted)
     np.testing.assert_allclose(model.transform(container(items))[:6], alone, atol=1e-6)
     assert sizes == [1]
 
@@ -133,3 +134,77 @@ def test_what_the_restorer_cannot_do_is_refused():
         restore(GREY, learner__sigma="learn_per_feature")
     with pytest.raises(ValueError, match="only a 2D X"):
         PatchRestorer().set_output(transform="pandas").fit_transform(GREY[None, :20, :20])
+
+
+PAGE = 255.0 * (data.page()[:96, :128] > 110)
+
+
+@pytest.mark.parametrize(
+    "clean",
+    [
+        PAGE,
+        GREY // 64,
+        np.kron(np.random.default_rng(0).integers(2, size=(30, 30)), np.ones((2, 2))),
+        np.repeat(np.random.default_rng(0).integers(2, size=400), 5),
+    ],
+    ids=["page", "four levels", "bar code", "bits"],
+)
+def test_sharp_detail_is_not_taken_for_noise(clean):
+    np.testing.assert_array_equal(restore(clean), clean)
+
+
+def test_a_page_with_a_little_noise_gets_cleaner():
+    assert rms(restore(noisy(PAGE, 5)) - PAGE) < 5
+
+
+@pytest.mark.parametrize("levels", [(2, 30, 30), (30, 0, 0)])
+def test_an_item_with_another_level_of_noise_is_restored_as_if_alone(levels):
+    clean = [GREY[:64, :64], GREY[32:, 32:], GREY[:64, 32:]]
+    items = list(map(noisy, clean, levels))
+    model = pickle.loads(pickle.dumps(PatchRestorer(random_state=0).fit(items)))
+    together = model.transform(np.array(items))
+    assert rms(together[0] - clean[0]) < 1.05 * rms(restore(items[0]) - clean[0])
+    np.testing.assert_array_equal(model.transform(items[:1])[0], together[0])
+    if not levels[1]:
+        assert rms(together[1] - clean[1]) < 1.5
+
+
+def test_small_items_get_their_own_level_too_unless_one_is_stated():
+    clean = WAVE.reshape(5, -1)
+    items = noisy(clean, np.array([[25], [2], [25], [25], [25]]))
+    model = PatchRestorer(random_state=0).set_params(learner__n_components=32)
+    assert rms(model.fit_transform(items)[1] - clean[1]) < 2
+    assert rms(model.set_params(learner__sigma=25).fit_transform(items)[1] - clean[1]) > 2
+
+
+RECORDING = noisy(np.array([np.roll(WAVE, 3 * shift) for shift in range(6)]).T)
+
+
+@pytest.mark.parametrize(
+    "X, message",
+    [
+        (RECORDING, r"Axis 0 .* 1500 signals .* np.asarray\(X\)\[None\]"),
+        (RECORDING[None], r"6 columns along axis 2 .* patch_shape=\(16,\)"),
+        (RECORDING.T[None], r"6 rows along axis 1 .* np.moveaxis\(X, 1, -1\)"),
+        (noisy(np.zeros((1, 400, 20))), "20 columns along axis 2"),
+        (noisy(GREY), "Axis 0 .* one picture"),
+        (noisy(COLOUR, 50), "Axis 0 .* one picture"),
+        (np.moveaxis(COLOUR, -1, 0)[None], r"axis 1 .* np.moveaxis\(X, 1, -1\)"),
+    ],
+)
+def test_axes_that_would_be_misread_are_refused_unless_a_shape_is_given(X, message):
+    model = PatchRestorer().set_params(learner__n_components=2, learner__max_iter=60)
+    with pytest.raises(ValueError, match=message):
+        model.fit(X)
+    model.set_params(patch_shape=(2,) * (X.ndim - 1)).fit(X)
+
+
+def test_colours_along_axis_0_are_pointed_out():
+    with pytest.warns(UserWarning, match=r"3 grey pictures.*np.moveaxis\(X, 0, -1\)\[None\]"):
+        PatchRestorer().fit(np.moveaxis(noisy(COLOUR)[:24, :24], -1, 0))
+
+
+@pytest.mark.parametrize("length", [20, 25, 30, 37])
+def test_pieces_of_one_signal_are_not_taken_for_a_picture(length):
+    pieces = noisy(WAVE, 5)[: 1500 // length * length].reshape(-1, length)
+    assert PatchRestorer().set_params(learner__n_components=2).fit(pieces).patch_shape_ != (8, 8)
