@@ -1,7 +1,7 @@
 """Rows in a Dask array. Workers read the chunks, and only sums and a few rows come back."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import dask
@@ -88,7 +88,7 @@ class DaskRows(Rows):
         pieces = np.split(index, np.searchsorted(index, edges[1:-1]))
         shared = dask.delayed(_Box(function), traverse=False)  # it goes to each worker only once
         tasks = [
-            dask.delayed(_Task(piece - start))(shared, chunk)
+            dask.delayed(partial(_reduce, piece - start))(shared, chunk)
             for chunk, start, piece in zip(chunks, edges, pieces, strict=False)
             if len(piece)
         ]
@@ -110,14 +110,17 @@ class DaskRows(Rows):
         chunks, edges = self._chunks
         shares = [None] * len(chunks) if weights is None else np.split(weights, edges[1:-1])
         tasks = [
-            dask.delayed(_Fold(function, merge, share))(chunk)
+            dask.delayed(partial(_fold, (function, merge, share)))(chunk)
             for chunk, share in zip(chunks, shares, strict=True)
         ]
         return reduce(merge, (box.value for box in dask.compute(*tasks)))
 
     def map(self, job: Job, n_jobs: int | None) -> list[Any]:
         """Lazy outputs. Dask's workers take the place of `n_jobs`."""
-        results = [dask.delayed(_Map(job))(chunk) for chunk in self.X.to_delayed().ravel()]
+        results = [
+            dask.delayed(partial(_map, job, csr_type()))(chunk)
+            for chunk in self.X.to_delayed().ravel()
+        ]
 
         def output(number: int, shape: tuple[int, ...], dtype: Any) -> Any:
             meta = csr_type()((0, 0), dtype=dtype) if job.is_sparse else None
@@ -137,30 +140,19 @@ class _Box:
         self.value = value
 
 
-class _Task:
-    def __init__(self, index: Array) -> None:
-        self.index = index
-
-    def __call__(self, function: _Box, chunk: Any) -> _Box:
-        with worker_threads():
-            return _Box(Rows(chunk).reduce(function.value, self.index))
+def _reduce(index: Array, function: _Box, chunk: Any) -> _Box:
+    with worker_threads():
+        return _Box(Rows(chunk).reduce(function.value, index))
 
 
-class _Map:
-    def __init__(self, job: Job) -> None:
-        self.job, self.csr_type = job, csr_type()  # a worker has settings of its own
-
-    def __call__(self, chunk: Any) -> _Box:
-        outputs = Rows(chunk).map(self.job, 1)
-        return _Box(list(map(self.csr_type, outputs)) if self.job.is_sparse else outputs)
+def _fold(arguments: tuple[Any, ...], chunk: Any) -> _Box:
+    return _Box(Rows(chunk).fold(*arguments))
 
 
-class _Fold:
-    def __init__(self, *arguments: Any) -> None:
-        self.arguments = arguments
-
-    def __call__(self, chunk: Any) -> _Box:
-        return _Box(Rows(chunk).fold(*self.arguments))
+def _map(job: Job, kind: type, chunk: Any) -> _Box:
+    """`kind` is the class for sparse results, since a worker has settings of its own."""
+    outputs = Rows(chunk).map(job, 1)
+    return _Box(list(map(kind, outputs)) if job.is_sparse else outputs)
 
 
 def _pick(results: _Box, number: int) -> Array:

@@ -34,7 +34,7 @@ class Conditional(NamedTuple):
 def conditionals(precision: Array, rows: Array) -> Iterator[Conditional]:
     """The distribution of the holes of every row that has any. The rows have a mean of zero."""
     missing = np.isnan(rows)
-    pulls, counts = np.where(missing, 0, rows) @ precision, missing.sum(axis=1)
+    correlations, counts = np.where(missing, 0, rows) @ precision, missing.sum(axis=1)
     for count in np.unique(counts[counts > 0]):
         alike, size = np.flatnonzero(counts == count), max(_GROUP_ENTRIES // count**2, 1)
         for start in range(0, len(alike), size):
@@ -44,7 +44,7 @@ def conditionals(precision: Array, rows: Array) -> Iterator[Conditional]:
             covariance = _invert(
                 precision.take(holes[:, :, None] * len(precision) + holes[:, None])
             )
-            mean = -np.einsum("ijk,ik->ij", covariance, pulls[index[:, None], holes])
+            mean = -np.einsum("ijk,ik->ij", covariance, correlations[index[:, None], holes])
             yield Conditional(index[:, None], holes, mean, covariance)
 
 

@@ -63,11 +63,11 @@ class BlockGibbs(Engine):
 
     def gradient(self, rows: Array, neighbours: Neighbours, rng: np.random.Generator) -> Gradient:
         problem, observed = self.problem, ~np.isnan(rows)
-        data, codes = np.nan_to_num(rows), self.start.codes(rows).values
+        data, (start, residuals, _) = np.nan_to_num(rows), self.start.sparse_codes(rows)
         # The first variances come from each code's conditional, given the others at their MAP.
         spreads = 1 / np.maximum(self.start.squared_norms[0], 1e-100)
-        pulls = ((data - codes @ problem.atoms) * observed) @ problem.atoms.T
-        variances = draw_variances(self.prior, codes + spreads * pulls, spreads, rng)
+        codes = start.toarray() + spreads * (residuals @ problem.atoms.T)
+        variances = draw_variances(self.prior, codes, spreads, rng)
         system = _System(problem.atoms, observed, variances)
         atoms: Array = system.atoms
         dtype: Any = atoms.dtype
@@ -82,8 +82,8 @@ class BlockGibbs(Engine):
                 codes += variances * (system.solve(variances, data - simulated) @ atoms.T)
                 continue
             alpha, u = system.solve(variances, data), system.solve(variances, simulated)
-            data_pulls, model_pulls = alpha @ atoms.T, u @ atoms.T
-            codes += variances * (data_pulls - model_pulls)
+            data_correlations, model_correlations = alpha @ atoms.T, u @ atoms.T
+            codes += variances * (data_correlations - model_correlations)
             shape = 0.0
             if neighbours:
                 draws = codes.astype(float)
@@ -92,9 +92,10 @@ class BlockGibbs(Engine):
             parts.append(
                 Gradient(
                     n_rows=len(rows),
-                    atoms=(variances * data_pulls).T @ alpha - (variances * model_pulls).T @ u,
-                    width_observed=np.sum(variances * data_pulls**2, axis=0, dtype=float),
-                    width_expected=np.sum(variances * model_pulls**2, axis=0, dtype=float),
+                    atoms=(variances * data_correlations).T @ alpha
+                    - (variances * model_correlations).T @ u,
+                    width_observed=np.sum(variances * data_correlations**2, axis=0, dtype=float),
+                    width_expected=np.sum(variances * model_correlations**2, axis=0, dtype=float),
                     noise_observed=np.sum(alpha**2, axis=0, dtype=float),
                     noise_expected=np.sum(u**2, axis=0, dtype=float),
                     shape=shape,

@@ -27,7 +27,7 @@ def conditionals(atoms: Array, rows: Array) -> Iterator[tuple[int, Array, Array,
     The covariance of those entries is ``F Fᵀ + I``.
     """
     missing, by_feature, identity = np.isnan(rows), atoms.T.copy(), np.eye(len(atoms))
-    pulls, whole = np.where(missing, 0, rows) @ by_feature, identity + atoms @ by_feature
+    correlations, whole = np.where(missing, 0, rows) @ by_feature, identity + atoms @ by_feature
     for number in np.flatnonzero(missing.any(axis=1)):
         stop_if_interrupted()
         holes = missing[number]
@@ -39,7 +39,7 @@ def conditionals(atoms: Array, rows: Array) -> Iterator[tuple[int, Array, Array,
             precision = identity + seen.T @ seen
         root = lapack.dtrtri(np.linalg.cholesky(precision), lower=True)[0]  # M⁻¹ = rootᵀ root
         factor = hidden @ root.T
-        yield int(number), holes, factor @ (root @ pulls[number]), factor
+        yield int(number), holes, factor @ (root @ correlations[number]), factor
 
 
 def predict(atoms: Array, rows: Array) -> tuple[Array, Array]:

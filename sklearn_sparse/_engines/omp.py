@@ -103,13 +103,13 @@ def _pursue_rows(dictionary: Dictionary, block: _Block, work: _Work, found: Supp
 
 @inline
 def _pursue(dictionary: Dictionary, block: _Block, i: int, work: _Work) -> int:
-    pulls, left, size = block.correlations[i], block.powers[i], 0
+    correlations, left, size = block.correlations[i], block.powers[i], 0
     inverse_norms = block.inverse_norms[min(i, len(block.inverse_norms) - 1)]
-    for j in range(0, len(pulls), lanes(pulls)):
+    for j in range(0, len(correlations), lanes(correlations)):
         store(work.weights, j, load(inverse_norms, j))
     while size < len(work.members) and left > block.goals[i]:
         allow_interrupt()
-        j, score = _most_correlated(pulls, work)
+        j, score = _most_correlated(correlations, work)
         if not score > _NEGLIGIBLE * block.powers[i]:
             break
         work.weights[j] = 0
@@ -122,12 +122,14 @@ def _pursue(dictionary: Dictionary, block: _Block, i: int, work: _Work) -> int:
         if not squared_length > _DEPENDENT * dictionary.gram[j, j]:
             continue
         scale = 1 / math.sqrt(squared_length)
-        value = pulls[j] * scale
-        combine(work.sums, work.column, work.images, size, 0, len(pulls))
-        for at in range(0, len(pulls), lanes(pulls)):
-            image = (load(dictionary.gram, (j, at)) - load(work.sums, at)) * splat(pulls, scale)
+        value = correlations[j] * scale
+        combine(work.sums, work.column, work.images, size, 0, len(correlations))
+        for at in range(0, len(correlations), lanes(correlations)):
+            image = (load(dictionary.gram, (j, at)) - load(work.sums, at)) * splat(
+                correlations, scale
+            )
             store(work.images, (size, at), image)
-            store(pulls, at, load(pulls, at) - splat(pulls, value) * image)
+            store(correlations, at, load(correlations, at) - splat(correlations, value) * image)
         work.members[size], work.values[size] = j, value
         left -= value * value
         size += 1
@@ -135,18 +137,18 @@ def _pursue(dictionary: Dictionary, block: _Block, i: int, work: _Work) -> int:
 
 
 @inline
-def _most_correlated(pulls: Array, work: _Work) -> tuple[int, float]:
+def _most_correlated(correlations: Array, work: _Work) -> tuple[int, float]:
     """The atom with the largest squared correlation for its norm, and that score."""
-    width = lanes(pulls)
-    even = odd = even_place = odd_place = place = splat(pulls, 0)
-    for at in range(0, len(pulls), 2 * width):
-        a, b = load(pulls, at), load(pulls, at + width)
+    width = lanes(correlations)
+    even = odd = even_place = odd_place = place = splat(correlations, 0)
+    for at in range(0, len(correlations), 2 * width):
+        a, b = load(correlations, at), load(correlations, at + width)
         a, b = a * a * load(work.weights, at), b * b * load(work.weights, at + width)
         even_place, even = if_greater(a, even, place, even_place), maximum(a, even)
         odd_place, odd = if_greater(b, odd, place, odd_place), maximum(b, odd)
-        place += splat(pulls, 2 * width)
+        place += splat(correlations, 2 * width)
     store(work.best, 0, maximum(odd, even))
-    store(work.places, 0, if_greater(odd, even, odd_place + splat(pulls, width), even_place))
+    store(work.places, 0, if_greater(odd, even, odd_place + splat(correlations, width), even_place))
     lane = 0
     for other in range(1, width):
         lane = other if work.best[other] > work.best[lane] else lane

@@ -208,8 +208,8 @@ class ExpectationPropagation(Engine):
             alphas += out.alphas @ frame.axes.T
             by_feature = shrinkage @ frame.axes.T
             atoms[frame.visible] = out.means.T @ alphas - by_feature
-            pulls = out.alphas @ frame.by_atom.T
-            width_observed[frame.visible] = np.einsum("ij,ij->j", out.means, pulls)
+            correlations = out.alphas @ frame.by_atom.T
+            width_observed[frame.visible] = np.einsum("ij,ij->j", out.means, correlations)
             width_expected[frame.visible] = np.einsum("ij,ij->i", shrinkage, frame.by_atom)
             # The diagonal of C⁻¹ = I − C⁻¹ B diag(v) Bᵀ, summed over the rows.
             noise_expected -= np.einsum("ij,ij->j", by_feature, frame.atoms)

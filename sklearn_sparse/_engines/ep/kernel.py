@@ -77,7 +77,7 @@ class Work(NamedTuple):
     mean_errors: Array  # of the last sweep's marginals
     variance_errors: Array
     # In the working precision: by atom, by feature, and matrices.
-    pulls: Array
+    correlations: Array
     precisions: Array
     by_atom: Array
     target: Array
@@ -196,21 +196,21 @@ def _sweep(
 ) -> float:
     """From the sites to the tilted moments. Returns ``log det C``."""
     log_det = _factorise(basis, row, settings.variance_limit, work)
-    _pull(work)
+    _correlate(work)
     _set_cavities(basis, work, tilted)
     tilt(prior, tilted)
     return log_det
 
 
 @step
-def _pull(work: Work) -> None:
+def _correlate(work: Work) -> None:
     """Set ``e`` and ``g`` from the factorisation."""
     _project(work.whitened, work)
-    vector_matrix(work.pulls, work.error, work.whitened)
+    vector_matrix(work.correlations, work.error, work.whitened)
 
 
 @step
-def _pull_diagonal(basis: Basis, row: Array, shared: float, work: Work) -> None:
+def _correlate_diagonal(basis: Basis, row: Array, shared: float, work: Work) -> None:
     """Set ``g`` and ``q`` where all sites have the variance `shared`, so that ``C`` is diagonal."""
     for f in range(len(row)):
         work.target[f] = row[f]
@@ -218,7 +218,7 @@ def _pull_diagonal(basis: Basis, row: Array, shared: float, work: Work) -> None:
     for f in range(len(row)):
         work.by_feature[f] = 1 / (1 + shared * basis.spectrum[f])
         work.error[f] *= work.by_feature[f]
-    vector_matrix(work.pulls, work.error, basis.by_feature)
+    vector_matrix(work.correlations, work.error, basis.by_feature)
     vector_matrix(work.precisions, work.by_feature, basis.squares)
 
 
@@ -247,9 +247,9 @@ def _start_shared(
         if has_holes:
             if not turn:
                 _factorise(basis, row, math.inf, work)
-            _pull(work)
+            _correlate(work)
         else:
-            _pull_diagonal(basis, row, shared, work)
+            _correlate_diagonal(basis, row, shared, work)
         _set_cavities(basis, work, tilted)
         tilt(prior, tilted)
 
@@ -299,7 +299,7 @@ def _factorise(basis: Basis, row: Array, limit: float, work: Work) -> float:
 def _set_cavities(basis: Basis, work: Work, tilted: Tilted) -> None:
     for j in range(len(tilted.mean)):
         total = 1 / max(float(work.precisions[j]), 1e-200)
-        tilted.cavity_mean[j] = work.site_means[j] + work.pulls[j] * total
+        tilted.cavity_mean[j] = work.site_means[j] + work.correlations[j] * total
         # Knowing every other code would leave 1 / |b|², so no cavity is narrower than that.
         floor = max(1 / basis.squared_norms[j], 1e-13 * total)
         tilted.cavity_variance[j] = max(total - work.site_variances[j], floor)
@@ -347,7 +347,7 @@ def _mismatch(cap: float, work: Work, tilted: Tilted) -> tuple[float, float]:
     for j in range(len(tilted.mean)):
         cavity, site = 1 / tilted.cavity_variance[j], 1 / work.site_variances[j]
         goal = cavity + _site_precision(cap, tilted, j)
-        mean = work.site_means[j] + work.site_variances[j] * work.pulls[j]
+        mean = work.site_means[j] + work.site_variances[j] * work.correlations[j]
         mean_error = (mean - tilted.mean[j]) * math.sqrt(goal / 2)
         variance_error = (cavity + site - goal) / math.sqrt(4 * goal * (cavity + site))
         total += mean_error**2 + variance_error**2
@@ -364,7 +364,7 @@ def _log_likelihood(rank: int, log_det: float, work: Work, tilted: Tilted) -> fl
         misfit += float(work.error[f]) ** 2
     for j in range(count):
         precision = max(float(work.precisions[j]), 1e-200)
-        sites += float(work.pulls[j]) ** 2 / precision - math.log(precision)
+        sites += float(work.correlations[j]) ** 2 / precision - math.log(precision)
     constant = (count - rank) * math.log(2 * math.pi)
     value = (constant - log_det - misfit + sites) / 2 + log_normaliser(tilted)
     return value if misfit + abs(sites) < 1e6 * (1e3 + abs(value)) < math.inf else math.nan
@@ -376,7 +376,7 @@ def _record_gradient(i: int, features: Array, work: Work, tilted: Tilted, out: R
     for j in range(len(tilted.mean)):
         out.cavity_means[i, j] = tilted.cavity_mean[j]
         out.cavity_variances[i, j] = tilted.cavity_variance[j]
-        out.means[i, j] = work.site_means[j] + work.site_variances[j] * work.pulls[j]
+        out.means[i, j] = work.site_means[j] + work.site_variances[j] * work.correlations[j]
         work.by_atom[j] = work.site_variances[j]
     vector_matrix(work.by_feature, work.error, work.inverse)
     for f in range(out.alphas.shape[1]):

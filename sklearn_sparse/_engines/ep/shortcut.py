@@ -1,33 +1,28 @@
 """The gradient with one factorisation for all rows, corrected by full EP on a few of them.
 
 Full EP factorises ``C = I + Bᵀ diag(v) B`` for each row, because each row has its own site
-variances. Here every site keeps the prior's variance and only the site means are updated, so a
-block of rows takes a few matrix products. Each atom's gradient then uses its own tilted moments,
-with the other codes taken as Gaussian. In the notation of `kernel`, it is
+variances. Here a block of rows takes a few passes of `shared`. Each atom's gradient then uses its
+own tilted moments, with the other codes taken as Gaussian. In the notation of `kernel`, it is
 
     a_j α − C⁻¹ b_j (c_j + a_j (a_j − m_j − v g_j)) / (q_j τ_j)
 
 The shortcut serves as a control variate: full EP runs on a random few rows, and the difference
 there is scaled up to the block. The worse the two agree, the more rows get full EP, up to all.
-
-Reference: Opper and Winther (2005), "Expectation consistent approximate inference", for Gaussian
-approximations that agree on a chosen set of moments.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from ..._kernels.compile import kernel
 from ..._model.standard import Problem
 from ..._parallel import add_up
 from ..._types import Array
 from ..gibbs import BlockGibbs
 from ..interface import Engine, Gradient, Neighbours, Request, Task
-from ..tilted import SitePrior, Tilted, tilt
+from ..tilted import SitePrior
 from .engine import ExpectationPropagation
 from .runner import sweep_cost
+from .shared import SharedPasses, Sites
 
 _MIN_COST = 50_000  # of a sweep, below which full EP takes no longer than the shortcut
 _ROWS_PER_PROBE = 32  # one row in this many always gets full EP
@@ -46,18 +41,15 @@ class SharedFactorisation(Engine):
     def __init__(self, problem: Problem, request: Request) -> None:
         super().__init__(problem, request)
         self.full = ExpectationPropagation(problem, request)
-        self.variance, frame = problem.density.typical_variance, self.full.whole
-        self.spectrum = 1 + self.variance * np.sum(frame.by_atom**2, axis=0)  # of C
-        self.solved = np.zeros_like(problem.atoms)  # B C⁻¹
-        self.solved[frame.visible] = (frame.by_atom / self.spectrum) @ frame.axes.T
-        self.precisions = np.maximum(np.einsum("ij,ij->i", self.solved, problem.atoms), 1e-200)
+        prior = _coarse(self.full.runner.prior, self.full.runner.least_spread)
+        self.shared = shared = SharedPasses(self.full, prior)
         # The correction makes up for rounding too, so float32 will do wherever it is not swamped.
-        is_moderate = self.spectrum.max(initial=1) < 1e3 and 1e-10 < self.variance < 1e10
+        is_moderate = shared.spectrum.max(initial=1) < 1e3 and 1e-10 < shared.variance < 1e10
         self.dtype: type = np.float32 if is_moderate else np.float64
-        self.factors = problem.atoms.astype(self.dtype), self.solved.T.astype(self.dtype, order="C")
-        self.prior = _coarse(self.full.runner.prior, self.full.runner.least_spread)
-        self.axes = frame.axes.astype(self.dtype)
-        self.spreads = np.maximum(1 / self.precisions - self.variance, 1e-13 / self.precisions)
+        self.atoms, self.axes = (
+            each.astype(self.dtype) for each in (problem.atoms, self.full.whole.axes)
+        )
+        self.solved = shared.solved.T.astype(self.dtype, order="C")
 
     @classmethod
     def handles(cls, problem: Problem, request: Request) -> bool:
@@ -89,7 +81,9 @@ class SharedFactorisation(Engine):
         """
         needs_full_ep = ~(np.abs(rows).max(axis=1) < _MAX_ENTRY)
         if not needs_full_ep.all():
-            sizes = (rows[~needs_full_ep].astype(self.dtype) @ self.axes) ** 2 @ (1 / self.spectrum)
+            sizes = (rows[~needs_full_ep].astype(self.dtype) @ self.axes) ** 2 @ (
+                1 / self.shared.spectrum
+            )
             needs_full_ep[~needs_full_ep] = sizes > _LARGE_ROW * np.median(sizes)
         return needs_full_ep
 
@@ -122,41 +116,29 @@ class SharedFactorisation(Engine):
 
         def size(gradient: Array) -> float:
             rotated = gradient.astype(self.dtype) @ self.axes
-            return float(np.einsum("ij,ij->j", rotated, rotated, dtype=float) @ self.spectrum)
+            return float(
+                np.einsum("ij,ij->j", rotated, rotated, dtype=float) @ self.shared.spectrum
+            )
 
         return size(quick.atoms - full.atoms) / (size(full.atoms) or math.nan)
 
     def shortcut(self, rows: Array) -> Gradient:
         """From complete rows. The prior's shape is one number, and is left to the correction."""
-        (atoms, solved), density = self.factors, self.problem.density
-        rows = rows.astype(self.dtype)
-        n_passes = 3 if density.log_concave else 5
-        cells: Array = np.zeros((3, len(rows), len(atoms)), self.dtype)
-        codes, sums = _Codes(*cells), _Sums(*np.zeros((3, len(atoms))))
-        tilted, residuals = Tilted.blank(len(atoms)), rows
-        tilted.cavity_variance[:] = self.spreads
-        for turn in range(n_passes):
-            np.matmul(residuals, solved, out=codes.pulls)
-            is_last = turn == n_passes - 1
-            _tilt_rows(
-                self.prior,
-                self.variance,
-                self.precisions,
-                0.0 if is_last else _DAMPING,
-                tilted,
-                codes,
-                sums,
-            )
-            residuals = rows - codes.sites @ atoms  # after the last pass, these are the alphas
-        weights = sums.expected / self.precisions
-        along_atoms = weights + sums.surplus / self.precisions
+        shared, rows = self.shared, rows.astype(self.dtype)
+        codes, residuals = Sites(*np.zeros((3, len(rows), len(self.atoms)), self.dtype)), rows
+        for damping in [_DAMPING] * (2 if self.problem.density.log_concave else 4) + [0.0]:
+            np.matmul(residuals, self.solved, out=codes.correlations)
+            sums = shared.update(codes, damping)
+            residuals = rows - codes.centres @ self.atoms  # after the last pass, the alphas
+        weights = sums.expected / shared.precisions
+        along_atoms = weights + sums.surplus / shared.precisions
         return Gradient(
             n_rows=len(rows),
-            atoms=codes.means.T @ residuals - self.solved * along_atoms[:, None],
+            atoms=codes.means.T @ residuals - shared.solved * along_atoms[:, None],
             width_observed=sums.observed,
             width_expected=sums.expected,
             noise_observed=np.einsum("ij,ij->j", residuals, residuals, dtype=float),
-            noise_expected=len(rows) - weights @ (self.solved * self.problem.atoms),
+            noise_expected=len(rows) - weights @ (shared.solved * self.problem.atoms),
             shape=0.0,
         )
 
@@ -170,51 +152,3 @@ def _coarse(prior: SitePrior, least_spread: float) -> SitePrior:
     totals = np.bincount(bins, weights)
     variances, order = np.bincount(bins, weights * prior.variances) / totals, np.argsort(-totals)
     return prior._replace(variances=variances[order], log_weights=np.log(totals[order]))
-
-
-class _Codes(NamedTuple):
-    """Rows by atoms."""
-
-    sites: Array  # m, and after the last pass m + v g
-    pulls: Array  # g
-    means: Array  # a
-
-
-class _Sums(NamedTuple):
-    """Over rows, for each atom, and each divided by τ."""
-
-    observed: Array  # a (μ − a)
-    expected: Array  # c
-    surplus: Array  # a (a − m − v g)
-
-
-@kernel
-def _tilt_rows(
-    prior: SitePrior,
-    variance: float,
-    precisions: Array,
-    damping: float,
-    tilted: Tilted,
-    codes: _Codes,
-    sums: _Sums,
-) -> None:
-    """Move the site means by `damping`. With none, this is the last pass, and it adds up `sums`."""
-    centres, spreads, means = tilted.cavity_mean, tilted.cavity_variance, tilted.mean
-    for i in range(len(codes.sites)):
-        sites, pulls = codes.sites[i], codes.pulls[i]
-        for j in range(len(sites)):
-            centres[j] = sites[j] + pulls[j] / precisions[j]
-        tilt(prior, tilted)
-        if damping:
-            for j in range(len(sites)):
-                goal = means[j] + variance * (means[j] - centres[j]) / spreads[j]
-                sites[j] += damping * (goal - sites[j])
-            continue
-        for j in range(len(sites)):
-            sites[j] += variance * pulls[j]
-            codes.means[i, j] = means[j]
-        for j in range(len(sites)):
-            share = 1 / spreads[j]
-            sums.observed[j] += share * means[j] * (centres[j] - means[j])
-            sums.expected[j] += share * tilted.variance[j]
-            sums.surplus[j] += share * means[j] * (means[j] - sites[j])

@@ -16,9 +16,9 @@ from ...priors._density import Density
 from ...priors._spike_slab import SpikeSlabDensity
 from ..choose import choose_engine
 from ..ep.engine import ExpectationPropagation
+from ..ep.shared import SharedPasses, Sites
 from ..interface import Request, Task
 from ..large.size import is_crowded, is_large
-from ..tilted import tilt_cavities
 
 # The code exceeded 3% of the time, over the median. Laplace has 5, and a power of 0.5 has 10.
 _MAX_TAIL_RATIO = 12.0
@@ -81,19 +81,14 @@ class SlopesFromEp:
 class SharedSlopes:
     """For complete rows, from passes of EP in which all rows share one factorisation.
 
-    These are the passes of `ep.shortcut`. They fail under one-sided or very heavy-tailed priors.
+    The passes fail under one-sided or very heavy-tailed priors.
     Elsewhere they may swing on a row with a few huge codes, which then gets `full` EP.
     """
 
     def __init__(self, full: SlopesFromEp) -> None:
-        self.full, density = full, full.problem.density
-        self.frame, self.prior = full.engine.whole, full.engine.runner.prior
-        self.variance, self.atoms = density.typical_variance, self.frame.by_atom
-        self.precisions = 1 / (1 + self.variance * np.sum(self.atoms**2, axis=0))  # of C
-        totals = 1 / (self.atoms**2 @ self.precisions)
-        self.to_cavities = (self.atoms * self.precisions).T * totals
-        self.spreads = np.maximum(totals - self.variance, 1 / np.sum(self.atoms**2, axis=1))
-        self.damping = 1.0 if density.log_concave else 0.7
+        self.full, self.frame, self.atoms = full, full.engine.whole, full.problem.atoms
+        self.shared = SharedPasses(full.engine, full.engine.runner.prior)
+        self.damping = 1.0 if full.problem.density.log_concave else 0.7
 
     @staticmethod
     def suit(density: Density) -> bool:
@@ -103,24 +98,22 @@ class SharedSlopes:
     def gaussian_slopes(self, rows: Array) -> Array:
         """As if the codes were Gaussian."""
         inside, outside = self.frame.split(rows)
-        return inside**2 @ self.precisions + np.einsum("ij,ij->i", outside, outside)
+        return inside**2 @ (1 / self.shared.spectrum) + np.einsum("ij,ij->i", outside, outside)
 
     def slopes(self, rows: Array) -> Array:
-        inside, outside = self.frame.split(rows)
-        beyond = np.einsum("ij,ij->i", outside, outside)
-        found, index = inside**2 @ self.precisions + beyond, np.arange(len(rows))
-        sites, residuals = np.zeros((len(rows), len(self.atoms))), inside
+        found, index = self.gaussian_slopes(rows), np.arange(len(rows))
+        first, of_rows = found.copy(), rows @ self.shared.solved.T
+        codes = Sites(np.zeros_like(of_rows), of_rows.copy(), np.empty_like(of_rows))
         for _ in range(_MAX_PASSES):
-            centres = sites + residuals @ self.to_cavities
-            means = tilt_cavities(self.prior, centres, self.spreads).mean
-            goals = means + (means - centres) * (self.variance / self.spreads)
-            sites += self.damping * (goals - sites)
-            residuals = inside - sites @ self.atoms
-            new = (inside * residuals) @ self.precisions + beyond[index]
+            self.shared.update(codes, self.damping)
+            new = first[index] - np.einsum("ij,ij->i", codes.centres, of_rows[index])
             moves, found[index] = ~(np.abs(new - found[index]) < _SETTLED * new), new
             if not moves.any():
                 return found
-            index, inside, sites, residuals = (a[moves] for a in (index, inside, sites, residuals))
+            index, codes = index[moves], Sites(*(part[moves] for part in codes))
+            codes.correlations[:] = (
+                rows[index] - codes.centres @ self.atoms
+            ) @ self.shared.solved.T
         found[index] = self.full.slopes(rows[index])
         return found
 

@@ -247,11 +247,11 @@ def _solve_row(
                 break
             j, excesses[k] = np.intp(work.violators[k]), 0.0
             squared_norm = _set_overlaps(lasso.atoms, j, observed, work, size)
-            pull = inner(row, work.held[size]) - dot(work.overlaps, work.values, size)
-            excess = (pull if lasso.positive else abs(pull)) - lasso.penalty
+            correlation = inner(row, work.held[size]) - dot(work.overlaps, work.values, size)
+            excess = (correlation if lasso.positive else abs(correlation)) - lasso.penalty
             if excess > least:
                 size, has_entered = enter(
-                    squared_norm, j, pull, lasso.penalty, lasso.thresholds, work, size
+                    squared_norm, j, correlation, lasso.penalty, lasso.thresholds, work, size
                 )
                 if not has_entered:
                     return size, False

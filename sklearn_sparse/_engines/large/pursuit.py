@@ -96,8 +96,8 @@ class ShortlistPursuit(SparseEngine):
         norms = np.linalg.norm(atoms, axis=1)
         found.values[i, :size] = np.linalg.lstsq(atoms.T / norms, row, rcond=None)[0] / norms
         found.residuals[i] = row - found.values[i, :size] @ atoms
-        pulls = np.abs(atoms @ found.residuals[i]) / norms
-        return bool(np.all(pulls <= _TOLERANCE * np.linalg.norm(row)))
+        correlations = np.abs(atoms @ found.residuals[i]) / norms
+        return bool(np.all(correlations <= _TOLERANCE * np.linalg.norm(row)))
 
 
 @kernel

@@ -56,7 +56,7 @@ class _Sweep(NamedTuple):
     # By atom.
     means: Array
     variances: Array
-    pulls: Array  # g
+    correlations: Array  # g
     spreads: Array  # the cavities' variances
     # By feature or axis.
     residuals: Array  # α
@@ -154,7 +154,7 @@ class SharedSpectrum(Engine):
         n_atoms, n_features = self.problem.atoms.shape
         by_atom, by_feature = np.zeros((2, n_atoms)), np.zeros((2, n_features))
         for _, seen, spectrum, sweep, _ in self._infer(rows):
-            by_atom[0] += np.sum(sweep.means * sweep.pulls, axis=0)
+            by_atom[0] += np.sum(sweep.means * sweep.correlations, axis=0)
             by_atom[1] += np.sum(sweep.variances / sweep.spreads, axis=0)
             by_feature[0, seen] += np.sum(sweep.residuals**2, axis=0)
             by_feature[1, seen] += spectrum.axes**2 @ sweep.inverses.sum(axis=0)
@@ -176,7 +176,7 @@ class SharedSpectrum(Engine):
         steps, moves = np.full((len(rows), 1), self.first_step), None
         for sweeps_left in reversed(range(self.max_sweeps)):
             sweep = self._sweep(spectrum, rows, centres, variance)
-            gaps = sweep.means - centres - variance * sweep.pulls
+            gaps = sweep.means - centres - variance * sweep.correlations
             # The degrees of freedom that the codes take, and that the sites allow them.
             taken = np.sum(sweep.variances / sweep.spreads, axis=1, keepdims=True)
             allowed = np.sum(1 - sweep.inverses, axis=1, keepdims=True)
@@ -197,7 +197,7 @@ class SharedSpectrum(Engine):
                 steps = np.clip(steps, *self.step_range)
             # The centres make up for the change of variance, so that it moves no code's mean.
             growth = variance * (np.clip(ratios, 0.5, 2) - 1)
-            centres += steps * moves - growth * sweep.pulls
+            centres += steps * moves - growth * sweep.correlations
             variance += growth
             if is_done.any():
                 index, rows, centres, variance, steps, moves = (
@@ -208,13 +208,13 @@ class SharedSpectrum(Engine):
         inverses = 1 / (1 + variance * spectrum.values)
         rotated = (rows - centres @ spectrum.atoms) @ spectrum.axes
         residuals = (rotated * inverses) @ spectrum.axes.T
-        pulls = residuals @ spectrum.atoms.T
+        correlations = residuals @ spectrum.atoms.T
         reach = 1 / np.maximum(inverses @ spectrum.energies.T, 1e-100)  # 1 / q
-        offsets, spreads = pulls * reach, np.maximum(reach - variance, 1e-13 * reach)
+        offsets, spreads = correlations * reach, np.maximum(reach - variance, 1e-13 * reach)
         tilted = tilt_cavities(self.prior, centres + offsets, spreads)
         sites = np.log(tilted.mass * np.sqrt(2 * np.pi * reach)) + tilted.exponent
         gaussian = np.sum(np.log(inverses / (2 * np.pi)) - rotated**2 * inverses, axis=1)
-        log_density = sites.sum(axis=1) + (row_dots(pulls, offsets)[:, 0] + gaussian) / 2
+        log_density = sites.sum(axis=1) + (row_dots(correlations, offsets)[:, 0] + gaussian) / 2
         return _Sweep(
-            log_density, tilted.mean, tilted.variance, pulls, spreads, residuals, inverses
+            log_density, tilted.mean, tilted.variance, correlations, spreads, residuals, inverses
         )

@@ -234,19 +234,19 @@ class ShortlistSupports(SparseEngine):
         misfit = residual @ residual + codes @ codes / variance + len(row) * math.log(2 * math.pi)
         own = logits[support].sum() - (misfit + np.linalg.slogdet(variance * precision)[1]) / 2
 
-        def log_odds(pulls: Array, pivots: Array, logits: Array) -> Array:
-            return logits + (pulls**2 / pivots - np.log(variance * pivots)) / 2
+        def log_odds(correlations: Array, pivots: Array, logits: Array) -> Array:
+            return logits + (correlations**2 / pivots - np.log(variance * pivots)) / 2
 
         shares, spreads = covariance @ overlaps, covariance.diagonal()
         pivots = (
             np.maximum(squared_norms - np.einsum("aj,aj->j", overlaps, shares), 0) + 1 / variance
         )
-        pulls, outside = atoms @ residual, logits.copy()
+        correlations, outside = atoms @ residual, logits.copy()
         outside[support] = -np.inf
-        entering = log_odds(pulls, pivots, outside)
+        entering = log_odds(correlations, pivots, outside)
         # For each member, the odds of the other atoms once it has left.
         instead = log_odds(
-            pulls + shares * (codes / spreads)[:, None],
+            correlations + shares * (codes / spreads)[:, None],
             pivots + shares**2 / spreads[:, None],
             outside,
         )

@@ -177,14 +177,16 @@ def _solve_row(
                 work.margins[j], work.limits[j] = 0, thresholds[j]
             for a in range(size):
                 work.overlaps[a] = dictionary.gram[work.members[a], j]
-            pull = start[j] - dot(work.overlaps, work.values, size)
-            remaining = (pull if positive else abs(pull)) - thresholds[j]
+            correlation = start[j] - dot(work.overlaps, work.values, size)
+            remaining = (correlation if positive else abs(correlation)) - thresholds[j]
             if remaining > (_MIN_EXCESS_SHARE * excess if turn else 0.0):
                 if masked and not work.known[j]:
                     fill_gram_row(dictionary, found.observed[i], j, work.masked)
                     work.known[j] = 1
                 slope = rows.entry_slopes[rule, j]
-                size, entered = enter(dictionary.gram[j, j], j, pull, slope, thresholds, work, size)
+                size, entered = enter(
+                    dictionary.gram[j, j], j, correlation, slope, thresholds, work, size
+                )
                 if not entered:
                     return size, False
             if size * len(start) < _CHECK_COST_PER_ENTRY * (turn + 1):
@@ -226,10 +228,10 @@ def _correlate(gram: Array, start: Array, positive: bool, work: _Work, size: int
 
 @inline
 def _note(
-    pull: Array, j: int, mirror: Array, worst: Array, where: Array, work: _Work
+    correlation: Array, j: int, mirror: Array, worst: Array, where: Array, work: _Work
 ) -> tuple[Array, Array]:
-    store(work.current, j, pull)
-    excess = maximum(pull, mirror * pull) - load(work.limits, j)
+    store(work.current, j, correlation)
+    excess = maximum(correlation, mirror * correlation) - load(work.limits, j)
     return maximum(excess, worst), if_greater(excess, worst, splat(work.current, j), where)
 
 
@@ -291,7 +293,7 @@ def _keeps_signs(factor: float, work: _Work, size: int) -> bool:
 def enter(
     squared_norm: float,
     j: int,
-    pull: float,
+    correlation: float,
     slope: float,
     thresholds: Array,
     work: _Work,
@@ -302,8 +304,8 @@ def enter(
     With ``g = G[support, j]`` and ``u = G_support⁻¹ g``, the support moves along ``−u`` and the
     correlation falls at the rate ``G_jj − g · u``. Codes that reach zero on the way leave.
     """
-    sign = 1.0 if pull > 0 else -1.0
-    excess, amount = abs(pull) - slope, 0.0
+    sign = 1.0 if correlation > 0 else -1.0
+    excess, amount = abs(correlation) - slope, 0.0
     combine(work.direction, work.overlaps, work.inverse, size, 0, size)
     rate = squared_norm - dot(work.overlaps, work.direction, size)
     length = np.inf

@@ -18,7 +18,7 @@ from .penalty import entry_rules, flat_table, tabulate
 _MIN_SCREEN_FEATURES = 200  # with fewer, the product is too small a share of the time
 # Each atom that enters costs a float64 product of its own, so screening pays only for sparse
 # codes: while the largest possible correlation is within this multiple of the penalty.
-_MAX_SCREEN_PULL = 12
+_MAX_SCREEN_RATIO = 12
 
 
 class MapSolver(Engine):
@@ -89,7 +89,7 @@ class MapSolver(Engine):
         """``B x``, padded, and for each row a bound on its error."""
         if self.screen is not None:
             lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-            is_sparse = self.longest * lengths.mean() < _MAX_SCREEN_PULL * self.table.kink
+            is_sparse = self.longest * lengths.mean() < _MAX_SCREEN_RATIO * self.table.kink
             # The constant is for entries too small for float32.
             margins = float32_error(rows.shape[1]) * self.longest * lengths + 1e-25
             if lengths.max() < 1e15 and is_sparse:

@@ -16,38 +16,40 @@ _ROUNDING = 1e-14  # added to that, as a share of the terms that make up a corre
 _NEAR = 1e-12  # a code this close to a stationary one, as a share of the finest scale, is one
 
 
-def _excess(problem: Problem, codes: Array, pulls: Array) -> Array:
-    """How far each pull lies outside the penalty's slopes just either side of its code."""
+def _excess(problem: Problem, codes: Array, correlations: Array) -> Array:
+    """How far each correlation lies outside the penalty's slopes just either side of its code."""
     near = _NEAR * problem.finest_scale
-    upward = pulls - problem.density.cost_gradient(codes + near)
-    downward = problem.density.cost_gradient(codes - near) - pulls
+    upward = correlations - problem.density.cost_gradient(codes + near)
+    downward = problem.density.cost_gradient(codes - near) - correlations
     if problem.density.positive:
         downward[codes == 0] = 0
     return np.maximum(np.maximum(upward, downward), 0)
 
 
-def _allowance(problem: Problem, rows: Array, codes: Array, pulls: Array) -> Array:
+def _allowance(problem: Problem, rows: Array, codes: Array, correlations: Array) -> Array:
     norms = np.sqrt(np.einsum("ij,ij->i", problem.atoms, problem.atoms))
     length = np.linalg.norm(rows, axis=-1)
     terms = length + np.minimum(np.abs(codes) @ norms, 1e5 * length)
-    return _TOLERANCE * np.abs(pulls).max(axis=-1) + _ROUNDING * norms.max() * terms
+    return _TOLERANCE * np.abs(correlations).max(axis=-1) + _ROUNDING * norms.max() * terms
 
 
 def is_stationary(problem: Problem, rows: Array, residuals: Array, codes: Array) -> Array:
     """Which codes meet the first-order conditions. `rows` is zero where it is not observed."""
-    pulls = residuals @ problem.atoms.T
-    allowed = _allowance(problem, rows, codes, pulls)
+    correlations = residuals @ problem.atoms.T
+    allowed = _allowance(problem, rows, codes, correlations)
     support = codes != 0
     if support.all():
-        errors = np.abs(pulls - problem.density.cost_gradient(codes))
+        errors = np.abs(correlations - problem.density.cost_gradient(codes))
     else:  # the zeros all face the same slope, so the derivative is needed only on the support
         at_zero = problem.density.cost_gradient(np.array([_NEAR * problem.finest_scale]))[0]
-        errors = (pulls if problem.density.positive else np.abs(pulls)) - at_zero
-        errors[support] = np.abs(pulls[support] - problem.density.cost_gradient(codes[support]))
+        errors = (correlations if problem.density.positive else np.abs(correlations)) - at_zero
+        errors[support] = np.abs(
+            correlations[support] - problem.density.cost_gradient(codes[support])
+        )
     passed = errors.max(axis=1) <= allowed
     doubtful = ~passed
     if doubtful.any():
-        excess = _excess(problem, codes[doubtful], pulls[doubtful])
+        excess = _excess(problem, codes[doubtful], correlations[doubtful])
         passed[doubtful] = excess.max(axis=1) <= allowed[doubtful]
     return passed
 
@@ -83,24 +85,26 @@ def finish(problem: Problem, row: Array, code: Array) -> tuple[Array, bool]:
     for turn in range(200 + 40 * len(code)):
         stop_if_interrupted()
         residual = row - code @ atoms
-        pulls = atoms @ residual
-        excess = _excess(problem, code, pulls)
-        allowed = _allowance(problem, row, code, pulls)
+        correlations = atoms @ residual
+        excess = _excess(problem, code, correlations)
+        allowed = _allowance(problem, row, code, correlations)
         if excess.max() <= allowed:
             return code, True
         support = np.flatnonzero(code)
         move = np.zeros_like(code)
         if turn % 4 < 3 and excess[support].max(initial=0) > allowed:
-            move[support] = _newton_move(problem, atoms[support], code[support], pulls[support])
+            move[support] = _newton_move(
+                problem, atoms[support], code[support], correlations[support]
+            )
         else:
             j = np.argmax(excess)
-            descent = pulls[j] - problem.density.cost_gradient(code[j : j + 1])[0]
+            descent = correlations[j] - problem.density.cost_gradient(code[j : j + 1])[0]
             move[j] = np.sign(descent) * excess[j] / max(atoms[j] @ atoms[j], 1e-300)
         code = _line_search(problem, residual, code, move)
     return code, False
 
 
-def _newton_move(problem: Problem, atoms: Array, code: Array, pulls: Array) -> Array:
+def _newton_move(problem: Problem, atoms: Array, code: Array, correlations: Array) -> Array:
     """Newton's move with negative curvature left out. In a flat direction it is very long."""
     slopes = problem.density.cost_gradient(code)
     curvatures = np.maximum(
@@ -109,7 +113,9 @@ def _newton_move(problem: Problem, atoms: Array, code: Array, pulls: Array) -> A
     root = np.hstack([atoms, np.diag(np.sqrt(curvatures))])
     scales = np.maximum(np.linalg.norm(root, axis=1), 1e-150)
     axes, singular, _ = np.linalg.svd(root / scales[:, None], full_matrices=False)
-    return axes @ ((pulls - slopes) / scales @ axes / np.maximum(singular, 1e-10) ** 2) / scales
+    return (
+        axes @ ((correlations - slopes) / scales @ axes / np.maximum(singular, 1e-10) ** 2) / scales
+    )
 
 
 def _line_search(problem: Problem, residual: Array, code: Array, move: Array) -> Array:

@@ -26,7 +26,7 @@ class _Work(NamedTuple):
     trial: Array
     slopes: Array
     curvatures: Array
-    pulls: Array
+    correlations: Array
     sides: Array  # of zero, that each code must keep to; 0 if it is free
 
 
@@ -115,13 +115,13 @@ def _advance(trial: Array, code: Array, length: float, move: Array, sides: Array
 def _try(
     by_feature: Array, data: Array, observed: Array, table: Table, work: _Work, n_atoms: int
 ) -> float:
-    """The objective at `trial`. Leaves its pulls, slopes and curvatures in `work`."""
-    for j in range(len(work.pulls)):
-        work.pulls[j] = 0
-    total = back_project(work.pulls, by_feature, work.trial, data, observed) / 2
+    """The objective at `trial`. Leaves its correlations, slopes and curvatures in `work`."""
+    for j in range(len(work.correlations)):
+        work.correlations[j] = 0
+    total = back_project(work.correlations, by_feature, work.trial, data, observed) / 2
     for j in range(n_atoms):
         cost, work.slopes[j], work.curvatures[j] = evaluate(table, abs(work.trial[j]))
-        work.pulls[j] = -work.pulls[j]
+        work.correlations[j] = -work.correlations[j]
         total += cost
     return total
 
@@ -130,16 +130,20 @@ def _try(
 def _linearise(
     norms: Array, kink: float, positive: bool, work: _Work, search: _Search
 ) -> tuple[float, float]:
-    """Set up Newton's equations, scaled by the gradient's size. Return that and the pulls'."""
+    """Set up Newton's equations, scaled by the gradient. Return its size and the correlations'."""
     zero, one = splat(norms, 0), splat(norms, 1)
     minus, sticky = splat(norms, 1 if positive else -1), splat(norms, positive or kink > 0)
     for j in range(0, len(norms), lanes(norms)):
-        code, pull, slope = load(work.code, j), load(work.pulls, j), load(work.slopes, j)
+        code, correlation, slope = (
+            load(work.code, j),
+            load(work.correlations, j),
+            load(work.slopes, j),
+        )
         curvature, size = load(work.curvatures, j), maximum(code, zero - code)
-        side = if_greater(if_greater(size, zero, code, pull), zero, one, minus)
-        descent = pull - side * slope
+        side = if_greater(if_greater(size, zero, code, correlation), zero, one, minus)
+        descent = correlation - side * slope
         stiffness = load(norms, j) + maximum(curvature, zero)
-        # A code at zero is held there unless it is pulled towards its own side.
+        # A code at zero is held there unless the objective falls on its own side.
         free = if_greater(maximum(size, side * descent), zero, stiffness, zero)
         store(work.trial, j, if_greater(free, zero, descent, zero))
         store(work.curvatures, j, if_greater(free, zero, curvature, zero))
@@ -151,7 +155,7 @@ def _linearise(
     _convert(search.remainder, work.trial, 1 / error)
     _convert(search.curvatures, work.curvatures, 1.0)
     _convert(search.preconditioner, work.slopes, 1.0)
-    return error, largest(work.pulls)
+    return error, largest(work.correlations)
 
 
 @step

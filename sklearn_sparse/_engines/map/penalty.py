@@ -27,7 +27,7 @@ class Table(NamedTuple):
 
     segments: Array
     per_unit: float
-    kink: float  # φ'(0+): how hard a code must be pulled to leave zero
+    kink: float  # φ'(0+): the correlation at which a code leaves zero
     concave: bool
 
 

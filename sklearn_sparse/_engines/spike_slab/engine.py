@@ -80,8 +80,8 @@ class SupportSampler(Engine):
         atoms = self.problem.atoms
         has_diverged = ~(np.abs(codes).max(axis=1) < 1e150)
         codes[has_diverged] = 0
-        pulls = np.nan_to_num(rows - codes @ atoms) @ atoms.T
-        errors = np.abs(pulls - codes / self.variance) * (codes != 0)
+        correlations = np.nan_to_num(rows - codes @ atoms) @ atoms.T
+        errors = np.abs(correlations - codes / self.variance) * (codes != 0)
         scale = np.sqrt(np.nansum(rows**2, axis=1) * self.squares.sum(axis=0).max())
         return (errors.max(axis=1) <= _TOLERANCE * scale) & ~has_diverged
 

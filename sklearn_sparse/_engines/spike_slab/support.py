@@ -46,10 +46,10 @@ class Chain(NamedTuple):
     logits: Array
     places: Array  # in the support, or −1
     known: Array  # whether the row of a masked Gram matrix is filled in
-    correlations: Array  # c
+    products: Array  # c
     squared_norms: Array
     lengths: Array  # S
-    pulls: Array  # Q
+    correlations: Array  # Q
     priors: Array  # the logits, but −1e300 for an atom that cannot be added
     odds: Array  # of adding, as `weigh` leaves them
     # By place in the support, and zero beyond its size.
@@ -62,7 +62,7 @@ class Chain(NamedTuple):
 
 def make_chain(dictionary: Dictionary, logits: Array, n_features: int) -> Chain:
     n_atoms = len(logits)
-    by_atom = ("known", "correlations", "squared_norms", "lengths", "pulls", "priors", "odds")
+    by_atom = ("known", "products", "squared_norms", "lengths", "correlations", "priors", "odds")
     return Chain(
         dictionary=dictionary,
         numbers=np.zeros(4),
@@ -92,7 +92,7 @@ def load_row(chain: Chain, row: Array, squares: Array) -> None:
     for f in range(len(row)):
         is_seen = not math.isnan(row[f])
         chain.row[f], chain.observed[f] = row[f] if is_seen else 0.0, is_seen
-    vector_matrix(chain.correlations, chain.row, chain.dictionary.by_feature)
+    vector_matrix(chain.products, chain.row, chain.dictionary.by_feature)
     vector_matrix(chain.squared_norms, chain.observed, squares)
     for j in range(len(chain.known)):
         chain.known[j] = not chain.numbers[HAS_HOLES]
@@ -110,18 +110,18 @@ def rebuild(chain: Chain, old_size: int, size: int, precision: float, variance: 
     chain.numbers[LOG_DET] = 0
     for j in range(len(chain.places)):
         chain.places[j], chain.priors[j] = -1, chain.logits[j]
-        chain.lengths[j], chain.pulls[j] = chain.squared_norms[j], chain.correlations[j]
+        chain.lengths[j], chain.correlations[j] = chain.squared_norms[j], chain.products[j]
     for a in range(size):
         add(chain, a, chain.members[a])
 
 
 @inline
-def _shift(chain: Chain, size: int, weights: Array, length: float, pull: float) -> None:
-    """With ``e = weights @ G[members]``, add ``length × e²`` to S and ``pull × e`` to Q."""
+def _shift(chain: Chain, size: int, weights: Array, length: float, correlation: float) -> None:
+    """With ``e = weights @ G[members]``, add ``length × e²`` to S and ``correlation × e`` to Q."""
     allow_interrupt()
     gram, width = chain.dictionary.gram, lanes(weights)
-    length, pull = splat(gram, length), splat(gram, pull)
-    for j in range(0, len(chain.pulls), 2 * width):
+    length, correlation = splat(gram, length), splat(gram, correlation)
+    for j in range(0, len(chain.correlations), 2 * width):
         low = high = splat(gram, 0)
         for a in range(size):
             weight, member = splat(gram, weights[a]), np.uintp(chain.members[a])
@@ -129,7 +129,7 @@ def _shift(chain: Chain, size: int, weights: Array, length: float, pull: float) 
             high += weight * load(gram, (member, j + width))
         for at, part in ((j, low), (j + width, high)):
             store(chain.lengths, at, load(chain.lengths, at) + length * part * part)
-            store(chain.pulls, at, load(chain.pulls, at) + pull * part)
+            store(chain.correlations, at, load(chain.correlations, at) + correlation * part)
 
 
 @step
@@ -144,7 +144,7 @@ def add(chain: Chain, size: int, j: int) -> int:
     combine(direction, chain.column, chain.covariance, size, 0, size)
     direction[size], chain.members[size] = -1, j
     variance = 1 / (max(chain.lengths[j], 0.0) + ridge)
-    mean = variance * chain.pulls[j]
+    mean = variance * chain.correlations[j]
     add_outer(chain.covariance, variance, direction, size + 1)
     add_scaled(chain.means, -mean, direction, size + 1)
     _shift(chain, size + 1, direction, -variance, mean)
@@ -170,7 +170,7 @@ def drop(chain: Chain, size: int, place: int) -> int:
     chain.places[chain.members[place]] = place
     chain.places[j], chain.priors[j] = -1, chain.logits[j]
     # The atom's own S and Q follow exactly from what it had, with no cancellation.
-    chain.lengths[j], chain.pulls[j] = 1 / variance - chain.numbers[RIDGE], mean / variance
+    chain.lengths[j], chain.correlations[j] = 1 / variance - chain.numbers[RIDGE], mean / variance
     chain.numbers[LOG_DET] += math.log(max(variance * chain.numbers[RIDGE], 1e-300))
     return last
 
@@ -178,7 +178,7 @@ def drop(chain: Chain, size: int, place: int) -> int:
 @inline
 def log_odds_of_adding(chain: Chain, j: int) -> float:
     total, ridge = max(chain.lengths[j], 0.0) + chain.numbers[RIDGE], chain.numbers[RIDGE]
-    fit = chain.numbers[PRECISION] * chain.pulls[j] ** 2 / total
+    fit = chain.numbers[PRECISION] * chain.correlations[j] ** 2 / total
     return (fit + math.log(ridge / total)) / 2 + chain.priors[j]
 
 
@@ -194,10 +194,17 @@ def log_odds_of_keeping(chain: Chain, place: int) -> float:
 @step
 def weigh(chain: Chain, relative: bool) -> None:
     """Set every atom's `odds` of being added, or if `relative`, a common multiple of them."""
-    odds, lengths, pulls, priors = chain.odds, chain.lengths, chain.pulls, chain.priors
+    odds, lengths, correlations, priors = (
+        chain.odds,
+        chain.lengths,
+        chain.correlations,
+        chain.priors,
+    )
     ridge, half, count = chain.numbers[RIDGE], chain.numbers[PRECISION] / 2, len(chain.places)
     for j in range(count):
-        odds[j] = half * pulls[j] * pulls[j] / (max(lengths[j], 0.0) + ridge) + priors[j]
+        odds[j] = (
+            half * correlations[j] * correlations[j] / (max(lengths[j], 0.0) + ridge) + priors[j]
+        )
     peak, factor = _MAX_LOG_ODDS, math.exp(_MAX_LOG_ODDS)
     if relative:
         peak, factor = odds[best_atom(chain)], 1.0
