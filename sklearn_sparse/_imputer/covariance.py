@@ -18,6 +18,7 @@ import numpy as np
 
 from .._engines.gaussian import conditionals, inverse
 from .._types import Array
+from .._vectors import row_dots
 from .factors import Factors
 
 _OUTLIER = 2.0  # a row's squared Mahalanobis distance per entry, as a multiple of the median
@@ -56,11 +57,16 @@ def complete(estimate: Estimate, rows: Array) -> Completion:
         filled[index, holes], variances[index, holes] = mean, np.einsum("ijj->ij", covariance)
         cells = holes[:, :, None] * width + holes[:, None]
         np.add.at(scatter.reshape(-1), cells.ravel(), covariance.ravel())
-    distances = np.einsum("ij,ij->i", filled @ precision, filled)
+    distances = np.concatenate([row_dots(part @ precision, part)[:, 0] for part in _parts(filled)])
     weights = _weights(distances, np.sum(~missing, axis=1))
     return Completion(
         filled + estimate.mean, np.sqrt(variances), weights, scatter, 1 / precision.diagonal()
     )
+
+
+def _parts(rows: Array) -> list[Array]:
+    """Ctrl-C has to wait for a matrix product to end, so a large one is taken in parts."""
+    return np.array_split(rows, 1 + rows.size // 2**22)
 
 
 def _weights(distances: Array, n_observed: Array) -> Array:
@@ -74,7 +80,9 @@ def update(completion: Completion, shrinkage: float, n_atoms: int | None = None)
     rows, weights = completion.rows, completion.weights
     mean = weights @ rows / weights.sum()
     weighted = (rows - mean) * np.sqrt(weights)[:, None]
-    scatter = (weighted.T @ weighted + completion.hidden_scatter) / len(rows)
+    scatter = sum((part.T @ part for part in _parts(weighted)), completion.hidden_scatter) / len(
+        rows
+    )
     ridge = shrinkage * np.sqrt(completion.unexplained)
     full = scatter + np.diag(ridge)
     return Estimate(mean, Factors(full).covariance(n_atoms) if n_atoms else full, ridge)

@@ -75,9 +75,10 @@ def _shrink_strays(rows: Array) -> Array:
     """Draw the few rows that are much longer than all others towards the columns' medians."""
     if len(rows) < 2 * covariance.GROUP:
         return rows
-    centres = np.ma.median(np.ma.masked_invalid(rows), axis=0).filled(0)
+    few = rows[:: 1 + rows.size // 2**21]
+    centres = np.ma.median(np.ma.masked_invalid(few), axis=0).filled(0)
     # Leaving out zeros keeps the ones of a rare flag from looking large.
-    deviations = np.ma.masked_equal(np.nan_to_num(np.abs(rows - centres)), 0)
+    deviations = np.ma.masked_equal(np.nan_to_num(np.abs(few - centres)), 0)
     sizes = row_sizes((rows - centres) / np.ma.median(deviations, axis=0).filled(1))
     limit = _LONGEST * np.sort(sizes)[-max(int(_STRAYS * len(rows)), covariance.GROUP)] or np.inf
     shrunk = centres + (rows - centres) / np.maximum(sizes / limit, 1)[:, None]

@@ -21,7 +21,9 @@ _FITS, _NEWTON_STEPS = 5, 3  # of the model, and after each fit
 # The barrier's weight on a whole run of clipped samples. More overshoots the peaks of speech, and
 # less falls short of those of an ECG.
 _BARRIER = 2.0
-_STEP_ERROR = 0.25  # along a flank, in median fourth differences, which is 1.4 deviations of noise
+_STEP_ERROR = 0.25  # along a flank, in median fourth differences: 1.4 deviations of noise
+# The share of the runs that must rule a peak out. In a picture, many only graze a plateau's rim.
+_SIGNAL_RUNS, _PICTURE_RUNS = 0.8, 0.5
 _RIDGE = 1e-9  # as a share of the variance, so that pure tones leave a model that can be solved
 
 
@@ -40,7 +42,9 @@ def _rises_of_surface(values: Array, sides: Array, missing: Array) -> Array:
     free = missing | (sides != 0)
     surface = smooth.least_curvature(values[None, ..., None], free[None, ..., None])[0, ..., 0]
     rises = sides * np.maximum(sides * (surface - values), 0)
-    return rises * _share_allowed_by_flanks(values.ravel(), sides.ravel(), rises.ravel())
+    return rises * _share_allowed_by_flanks(
+        values.ravel(), sides.ravel(), rises.ravel(), _PICTURE_RUNS
+    )
 
 
 def _rises_of_signal(signal: Array, sides: Array, missing: Array) -> Array:
@@ -54,15 +58,14 @@ def _rises_of_signal(signal: Array, sides: Array, missing: Array) -> Array:
         is_known = (sides[part] == 0) & ~missing[part]
         if sides[part].any() and is_known.any() and (unit := signal[part].std()):
             scaled = (signal[part] - signal[part].mean()) / unit
-            rises = unit * (_solve(scaled, sides[part], missing[part]) - scaled)
-            sums[part] += (
-                window * rises * _share_allowed_by_flanks(scaled, sides[part], rises / unit)
-            )
+            rises = _solve(scaled, sides[part], missing[part]) - scaled
+            share = _share_allowed_by_flanks(scaled, sides[part], rises, _SIGNAL_RUNS)
+            sums[part] += window * unit * share * rises
     return sums / weights
 
 
-def _share_allowed_by_flanks(line: Array, sides: Array, rises: Array) -> float:
-    """A median over the runs of clipped samples, since a few may well have several humps.
+def _share_allowed_by_flanks(line: Array, sides: Array, rises: Array, most: float) -> float:
+    """In `most` runs of clipped samples, since a few may well have several humps.
 
     A flank rises no further than in a straight line to the run's middle. If its last step `s` is
     shorter by `k` than the one before, it levels off within ``s² / k``. Several spans are tried.
@@ -76,7 +79,7 @@ def _share_allowed_by_flanks(line: Array, sides: Array, rises: Array) -> float:
     wiggles = np.abs(np.diff(np.where(sides, np.nan, line), 4))
     error = 0.0 if np.isnan(wiggles).all() else _STEP_ERROR * np.nanmedian(wiggles)
     feet, padded = np.array([starts, starts + lengths + 1]), np.r_[np.nan, line, np.nan]
-    share, weights = 1.0, lengths * peaks**2
+    share = 1.0
     for span in 2 ** np.arange(int(lengths.max()).bit_length()):
         index = feet + span * np.arange(3)[:, None, None] * [[-1], [1]]
         step, before = -np.diff(sides[starts] * padded.take(index, mode="clip"), axis=0)
@@ -84,8 +87,7 @@ def _share_allowed_by_flanks(line: Array, sides: Array, rises: Array) -> float:
         slowing = np.maximum(before - error * np.sqrt(span) - step, 2 * step * span / lengths)
         limits = np.fmin.reduce(step**2 / np.maximum(slowing, np.finfo(float).tiny))
         shares = np.where(span <= (lengths + 3) // 4, np.fmin(limits / peaks, 1), 1)
-        order = np.argsort(shares)
-        share = min(share, shares[order][np.cumsum(weights[order]) >= weights.sum() / 2][0])
+        share = min(share, float(np.quantile(shares, most, method="higher")))
     return share
 
 

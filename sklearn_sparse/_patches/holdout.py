@@ -36,8 +36,9 @@ def smooth_share(restorer: Restorer, stacks: Sequence[Array], seed: int) -> floa
             tile.write(tile.restore(tile))
         guess = smooth.fill_smoothly(given, restorer.channel_means)
         surface = smooth.least_curvature(guess, np.isnan(given))
-        steps = (surface - by_patches)[hidden]
-        product += steps @ (truth - by_patches)[hidden]
+        scales = restorer.stabiliser.clean_scales
+        steps = (scales * (surface - by_patches))[hidden]
+        product += steps @ (scales * (truth - by_patches))[hidden]
         square += steps @ steps
     return float(np.clip(product / square, 0, 1)) if square else 0.0
 

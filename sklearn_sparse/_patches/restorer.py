@@ -93,7 +93,8 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
     ----------
     learner_ : SparseCodingLearner
         The fitted learner. An atom is a flattened patch, with channels last, in units where the
-        noise is `noise_level_` throughout. Its `sigma_` may be larger, so that codes stay sparse.
+        noise is `noise_level_` throughout, and clean channels have about the others'
+        contrast. Its `sigma_` may be larger, so that codes stay sparse.
     noise_level_ : float
         The deviation of the noise that most of the items have, as an RMS over channels and entries.
     channel_noise_levels_ : ndarray of shape (`n_channels_`,)
@@ -141,6 +142,7 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
     contrast_: float
     channel_means_: Array
     _impulses: list[Impulses]  # for each channel, if `fit` was asked to remove them
+    _clean_scales: Array | float
     _measures_items: bool  # whether `transform` allows for items with another level of noise
 
     def __init__(
@@ -203,7 +205,7 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
             stabiliser = survey.measure_noise(sound, self.noise, level, seed)
             self.noise_level_, self.channel_noise_levels_ = stabiliser.level, stabiliser.deviations
             self.photon_gains_, self.photon_offsets_ = stabiliser.gains, stabiliser.offsets
-            self._measures_items = level is None
+            self._clean_scales, self._measures_items = stabiliser.clean_scales, level is None
 
             rows, self.contrast_, sigma = _coding_scales(patches, stabiliser)
             self.smooth_share_ = 0.0  # until it is measured, since a callback may call `transform`
@@ -294,8 +296,8 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
 
     @property
     def _stabiliser(self) -> Stabiliser:
-        levels = self.channel_noise_levels_
-        return Stabiliser(self.noise_level_, levels, self.photon_gains_, self.photon_offsets_)
+        noise = self.channel_noise_levels_, self.photon_gains_, self.photon_offsets_
+        return Stabiliser(self.noise_level_, *noise, self._clean_scales)
 
     def _damage(self, stacks: list[Array]) -> Damage:
         if self.remove_impulses and not self._impulses:
@@ -333,13 +335,17 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
             return {}
         return {
             "impulses": [each._asdict() for each in attributes.pop("_impulses")],
+            "clean_scales": attributes.pop("_clean_scales"),
             "measures_items": attributes.pop("_measures_items"),
         }
 
     def _load_private(self, saved: dict[str, Any]) -> None:
         if "impulses" in saved:
             self._impulses = [Impulses(**each) for each in saved["impulses"]]
-            self._measures_items = saved["measures_items"]
+            self._clean_scales, self._measures_items = (
+                saved["clean_scales"],
+                saved["measures_items"],
+            )
 
     def _default_learner(self) -> SparseCodingLearner:
         learner = SparseCodingLearner(256, fit_method="map", transform_method="omp", center=False)

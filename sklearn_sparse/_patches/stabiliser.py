@@ -23,6 +23,7 @@ class Stabiliser(NamedTuple):
     deviations: Array  # 0 for a clean channel
     gains: Array
     offsets: Array
+    clean_scales: Array | float = 1.0  # the factors on clean channels, which have no such units
 
     def forward(self, values: Array) -> Array:
         result = values * self._scales
@@ -45,4 +46,6 @@ class Stabiliser(NamedTuple):
     @property
     def _scales(self) -> Array:
         is_noisy = self.deviations > 0
-        return np.where(is_noisy, self.level / np.where(is_noisy, self.deviations, 1), 1)
+        return np.where(
+            is_noisy, self.level / np.where(is_noisy, self.deviations, 1), self.clean_scales
+        )

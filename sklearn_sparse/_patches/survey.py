@@ -11,6 +11,7 @@ from .stabiliser import Stabiliser
 
 _MOST_DRAWS = 20
 _NOISE_ENTRIES = 2**22  # in the patches of all channels
+_UNLIKE = 2  # a ratio of contrasts. Channels within it, such as colours, keep their common unit.
 _SMALL_ITEM, _TINY_ITEM = 2048, 64  # entries of a channel
 # How far the logarithm of an item's level may stray: at any size, and over the root of its entries.
 _TOLERANCE, _SAMPLING_ERROR = 0.15, 6.0
@@ -33,7 +34,22 @@ def measure_noise(
     if level:
         gains *= level**2 / np.where(gains, variances, 1)
         variances[:] = level**2
-    return Stabiliser(float(np.sqrt(variances.mean())), np.sqrt(variances), gains, offsets)
+    stabiliser = Stabiliser(float(np.sqrt(variances.mean())), np.sqrt(variances), gains, offsets)
+    if n_channels == 1 or variances.all():
+        return stabiliser
+    # A clean channel gets the others' contrast, so that none drowns the rest when holes are filled.
+    sizes = np.array(list(map(_contrast, np.moveaxis(stabiliser.forward(patches), -1, 0))))
+    usual = np.median(sizes[variances > 0] if variances.any() else sizes) or sizes.max()
+    is_unlike = (sizes > 0) & ((sizes > _UNLIKE * usual) | (usual > _UNLIKE * sizes))
+    scales = np.divide(usual, sizes, out=np.ones(n_channels), where=is_unlike)
+    return stabiliser._replace(clean_scales=scales)
+
+
+def _contrast(patches: Array) -> float:
+    """Of one channel."""
+    if np.isnan(patches).all():
+        return 0.0
+    return contrast.rms(contrast.shrink_extremes(contrast.centred_rows(patches[..., None])))
 
 
 def _varying_patches(stacks: Sequence[Array], most: int, rng: np.random.Generator) -> Array:
@@ -54,8 +70,7 @@ def _measure_channel(patches: Array, n_entries: int, kind: str) -> noise.Noise:
     if not found.variance:
         return found
     least = _LEAST_NOISE_AMONG_HOLES if np.isnan(patches).mean() > 0.2 else _LEAST_NOISE
-    least *= contrast.rms(contrast.shrink_extremes(contrast.centred_rows(patches[..., None])))
-    return found if found.variance > least**2 else noise.Noise()
+    return found if found.variance > (least * _contrast(patches)) ** 2 else noise.Noise()
 
 
 def items_to_measure(stack: Array, usual: Stabiliser) -> Array:

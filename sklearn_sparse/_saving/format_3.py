@@ -29,6 +29,7 @@ def _features(attributes: Saved, private: Saved) -> None:
 def _restorer(attributes: Saved, private: Saved) -> None:
     if private:
         private["measures_items"] = False  # every item got the level that `fit` found
+        private["clean_scales"] = 1.0  # and channels without noise kept their units
 
 
 def _imputer(attributes: Saved, private: Saved) -> None:

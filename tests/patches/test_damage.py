@@ -67,6 +67,12 @@ def test_a_channel_in_other_units_is_denoised_as_well():
     assert decibels_ahead(scaled[..., 0], noisy(clean)[..., 0], clean[..., 0]) > 6
 
 
+def test_clean_channels_in_other_units_are_filled_as_well():
+    clean, units = data.astronaut()[80:112, 180:212].astype(float), np.array([1000, 1, 1])
+    holed = np.where(np.random.default_rng(0).random(clean.shape) < 0.3, np.nan, clean)
+    assert abs(decibels_ahead(restore(holed * units) / units, restore(holed), clean)) < 0.3
+
+
 def with_impulses(picture, share, bright):
     rng = np.random.default_rng(1)
     hit = rng.random(picture.shape) < share
