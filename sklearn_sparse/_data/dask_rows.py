@@ -106,7 +106,13 @@ class DaskRows(Rows):
         for chunk in self.X.to_delayed().ravel():
             yield from Rows(chunk.compute()).blocks()
 
-    def fold(self, function: Summary[T], merge: Callable[[T, T], T], weights: Array | None) -> T:
+    def fold(
+        self,
+        function: Summary[T],
+        merge: Callable[[T, T], T],
+        weights: Array | None,
+        n_jobs: int | None = 1,
+    ) -> T:
         chunks, edges = self._chunks
         shares = [None] * len(chunks) if weights is None else np.split(weights, edges[1:-1])
         tasks = [

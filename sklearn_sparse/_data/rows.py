@@ -19,6 +19,7 @@ Run = Callable[[Array], tuple[Array, ...]]
 
 CHUNKS_PER_BATCH = 16  # a batch comes from at most this many chunks, so a step reads no more
 _BLOCK_ENTRIES = 2**17
+_BLOCKS_PER_RUN = 8  # that a thread sums up by itself
 NO_ROWS = "X must have at least 1 row, got 0 sample(s)."
 LARGEST = 1e100  # squares and their sums must stay finite
 
@@ -103,14 +104,26 @@ class Rows:
         size = block_size(self.n_features)
         return (self.take(slice(start, start + size)) for start in range(0, self.n_rows, size))
 
-    def fold(self, function: Summary[T], merge: Callable[[T, T], T], weights: Array | None) -> T:
+    def fold(
+        self,
+        function: Summary[T],
+        merge: Callable[[T, T], T],
+        weights: Array | None,
+        n_jobs: int | None = 1,
+    ) -> T:
         """Apply a function to every block and its rows' weights, and merge the results in order."""
         size = block_size(self.n_features)
-        parts = (
-            function(block, None if weights is None else weights[size * i : size * (i + 1)])
-            for i, block in enumerate(self.blocks())
-        )
-        return reduce(merge, parts)
+
+        def of_run(run: slice) -> T:
+            starts = range(run.start, min(run.stop, self.n_rows), size)
+            blocks = (slice(start, start + size) for start in starts)
+            parts = (
+                function(self.take(each), None if weights is None else weights[each])
+                for each in blocks
+            )
+            return reduce(merge, parts)
+
+        return reduce(merge, map_blocks(of_run, self.n_rows, _BLOCKS_PER_RUN * size, n_jobs))
 
     def map(self, job: Job, n_jobs: int | None) -> list[Any]:
         """The job's outputs for all rows."""

@@ -161,13 +161,6 @@ class Engine:
         most = block_size(max(self.problem.atoms.shape))
         return min(most, max(_BLOCK_WORK // self.row_cost, 4))
 
-    def encode(self, rows: Array) -> Codes:
-        """The codes that the request asks for: the posterior mean, or else `codes`."""
-        if self.request.task is not Task.POSTERIOR:
-            return self.codes(rows)
-        found = self.posterior(rows)
-        return Codes(found.mean, found.converged)
-
     def codes(self, rows: Array) -> Codes:
         found = self.sparse_codes(rows)
         return Codes(found.values.toarray(), found.verified)

@@ -50,7 +50,7 @@ def read_settings(learner: SparseCodingLearner) -> Settings:
     check_option("fit_method", learner.fit_method, "marginal", "map")
     check_non_negative("tol", learner.tol)
     check_count("max_iter", learner.max_iter)
-    check_count("batch_size", learner.batch_size)
+    check_count("batch_size", learner.batch_size, "auto")
     if (n_atoms := int(learner.n_components or USUAL_ATOMS)) > _MOST_ATOMS:
         raise ValueError(f"n_components must be at most {_MOST_ATOMS:,} here, got {n_atoms:,}.")
     return Settings(
@@ -59,7 +59,7 @@ def read_settings(learner: SparseCodingLearner) -> Settings:
         sigma=float(learner.sigma) if isinstance(learner.sigma, Real) else USUAL_SIGMA,
         positive=bool(learner.positive_code),
         max_steps=int(learner.max_iter),
-        batch_size=int(learner.batch_size),
+        batch_size=256 if learner.batch_size == "auto" else int(learner.batch_size),
         n_jobs=learner.n_jobs,
         seed=draw_seed(learner.random_state),
     )

@@ -1,38 +1,52 @@
-"""Each step's batch, and reading remote batches ahead of their steps."""
+"""The size of a step's batch, and reading remote batches ahead of their steps."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import count, repeat
+from collections.abc import Callable
 
 import numpy as np
 
 from .._data.prefetch import MAX_ENTRIES, Prefetched
 from .._data.rows import Rows
 from .._types import Array
-from .plan import Plan
-from .state import Purpose, State
 
-BLOCK = 128  # rows: a batch is shared among threads in blocks of this many
+BLOCK = 128  # rows: the least share of a batch that a thread gets
+LEAST_BATCH = 256
+_ROWS_PER_ATOM, _STREAM_ROWS_PER_ATOM, _MOST_ROWS = 8, 2, 4096
+_LIKELIHOOD_WORK, _MOST_POSTERIORS = 2**24, 1024  # rows × atoms × features, and rows
 _MAX_LOCAL_SIZE = 2**22  # atoms × features, above which steps run on the workers
 _STEPS_AHEAD = 256
 
 
-def draw(state: State, plan: Plan, data: Rows) -> Array:
-    """The indices of this step's rows."""
-    return data.draw(plan.batch_size, state.rng(Purpose.BATCH))
+def coding_batch_size(n_atoms: int, n_features: int, streaming: bool) -> int:
+    """Enough rows that coding them, which threads share, takes longer than moving the atoms.
 
-
-def sources(state: State, plan: Plan, data: Rows) -> Iterator[Rows]:
-    """The rows to give to this step and to each one after it.
-
-    A round trip to a scheduler takes longer than a step of any but the largest models. Batches
-    depend only on the seed and the step, so many can be fetched in one trip.
+    A stream sees each row once, and gets more out of it in smaller steps.
     """
-    if not data.is_remote or state.atoms.size > _MAX_LOCAL_SIZE:
-        yield from repeat(data)
-    if data.n_rows * data.n_features <= MAX_ENTRIES:
-        yield from repeat(Prefetched(data, [np.arange(data.n_rows)]))
-    n_steps = int(np.clip(MAX_ENTRIES // (plan.batch_size * data.n_features), 1, _STEPS_AHEAD))
-    for first in count(state.step, n_steps):
-        ahead = (replace(state, step=step) for step in range(first, first + n_steps))
-        yield from repeat(Prefetched(data, (draw(each, plan, data) for each in ahead)), n_steps)
+    rows = n_atoms * (_STREAM_ROWS_PER_ATOM if streaming else _ROWS_PER_ATOM)
+    return max(min(rows, _MOST_ROWS, MAX_ENTRIES // n_features), LEAST_BATCH)
+
+
+def likelihood_batch_size(n_atoms: int, n_features: int) -> int:
+    """A posterior costs far more than a code, so a large model takes fewer rows for it."""
+    return max(min(_LIKELIHOOD_WORK // (n_atoms * n_features), _MOST_POSTERIORS), LEAST_BATCH)
+
+
+class ReadAhead:
+    """A round trip to a scheduler takes longer than a step of any but the largest models.
+
+    Batches depend only on the seed and the step, so many can be fetched in one trip.
+    """
+
+    def __init__(self, data: Rows, dictionary_size: int) -> None:
+        self.data = self.held = data
+        self.is_needed = data.is_remote and dictionary_size <= _MAX_LOCAL_SIZE
+        self.steps, self.batch_size = range(0), 0
+        if self.is_needed and data.n_rows * data.n_features <= MAX_ENTRIES:
+            self.held, self.is_needed = Prefetched(data, [np.arange(data.n_rows)]), False
+
+    def rows_for(self, step: int, batch_size: int, draw: Callable[[int], Array]) -> Rows:
+        """`draw` gives the indices of any step's batch."""
+        if self.is_needed and not (step in self.steps and batch_size == self.batch_size):
+            count = np.clip(MAX_ENTRIES // (batch_size * self.data.n_features), 1, _STEPS_AHEAD)
+            self.steps, self.batch_size = range(step, step + count), batch_size
+            self.held = Prefetched(self.data, map(draw, self.steps))
+        return self.held

@@ -22,6 +22,7 @@ from .._checks import check_count, check_flag, draw_seed
 from .._data.containers import is_dask, read_container, read_rows, read_weights
 from .._data.rows import NO_ROWS, Rows
 from .._data.weights import weights_and_unit
+from .._model.gains import GainPrior
 from .._model.model import Model
 from .._parallel import worker_threads
 from .._tasks import progress_bar
@@ -33,7 +34,12 @@ from .plan import Plan
 from .publish import published_model
 from .starting.survey import survey
 from .state import State
-from .stream import has_begun, stream
+from .stream import has_begun, stream, without_backlog
+
+_ALL_WILD = (
+    "Every row of X holds a placeholder such as -9999. Replace those with NaN, or set "
+    "wild_rows='keep' if they are real."
+)
 
 
 def _has_spike(estimator: Any) -> bool:
@@ -57,8 +63,8 @@ class SparseCodingLearner(
     ----------
     n_components : int, default=None
         The number of atoms. None takes the rows of `dict_init`, or else the number of features.
-        A dictionary is *large* with over 2,048 atoms and at least four for each feature, under
-        the Laplace or the spike-and-slab prior. Only a large one may have over 16,384.
+        With over 4,096 features it must be given. Over 16,384 atoms need the Laplace or the
+        spike-and-slab prior, and at least four atoms for each feature.
     prior : str or Prior, default="laplace"
         The shape ``S``: "laplace", "cauchy", "pareto", "logcosh", "generalized_gaussian",
         "gaussian", "spike_and_slab", or an object from `sklearn_sparse.priors`.
@@ -66,10 +72,10 @@ class SparseCodingLearner(
         The prior's steepness. "learn" maximises the marginal likelihood. Under spike and slab it
         is the log odds against an atom being active, and "learn" gives each atom its own rate.
     sigma : float, array-like of shape (n_features,) or str, default="scale"
-        The noise's standard deviation, in the data's units. "scale" is half the RMS of the
-        centred entries, which gives sparse codes. "learn" maximises the marginal likelihood,
-        down to a thousandth of that RMS. "scale_per_feature" and "learn_per_feature" do the same
-        for each column by itself, which suits tables whose columns have their own units.
+        The noise's standard deviation, in the data's units. "scale" is 3.5% of a typical
+        row's distance from the mean, and at most half the RMS of the centred entries. "learn"
+        maximises the marginal likelihood, down to a thousandth of that RMS. "scale_per_feature"
+        and "learn_per_feature" do the same in each column's own units.
     widths : {"auto", "learn", "equal"} or array-like of shape (n_components,), default="auto"
         The width of each atom's prior, ``exp(-beta * S(s / width))``. "auto" learns them, unless
         `beta` is a number, `fit_method` is "map", no atom is learned or the prior is Gaussian.
@@ -80,8 +86,9 @@ class SparseCodingLearner(
         `sigma` and `widths` then describe a typical row, whose gain is 1.
     fit_method : {"marginal", "map"}, default="marginal"
         What the atoms minimise: the cross-entropy, or the classic objective at the MAP codes.
-        The Laplace likelihood can hardly tell a large dictionary's atoms apart, so there
-        "marginal" learns them by a lasso, and only beta, sigma and the widths by likelihood.
+        "marginal" starts from a lasso's atoms. The more there are for each feature, the less the
+        likelihood says of them, and the nearer they stay. From eight Laplace atoms for each
+        feature on, it learns only beta, sigma and the widths.
     transform_method : {"map", "mean", "omp"}, default="map"
         Whether `transform` gives the posterior's mode, its mean, or the greedy codes of
         orthogonal matching pursuit, which ignore the prior.
@@ -92,7 +99,7 @@ class SparseCodingLearner(
         Make `transform` give a CSR matrix. The codes are never dense as a whole.
     center : bool or "auto", default="auto"
         Whether to subtract the feature means. "auto" does unless `positive_code` or
-        `positive_dict` is set.
+        `positive_dict` is set, or no atom is learned.
     positive_code : bool, default=False
         Use the one-sided prior, so that no code is negative.
     positive_dict : bool, default=False
@@ -111,12 +118,13 @@ class SparseCodingLearner(
         the spike-and-slab prior. `partial_fit` keeps the count that it finds. A fixed atom is
         never removed, and the atoms keep their order.
     wild_rows : {"drop", "keep"}, default="drop"
-        Whether to leave outlying rows out of the fit, with a warning: those that hold a sentinel
-        such as -9999, and a very few far above all others. Learned gains keep every row.
+        "drop" leaves rows that hold a placeholder, such as -9999, out of the fit, with a warning.
+        It keeps all others, but lets no few very long ones set the mean or the scale. "keep"
+        takes every row as it is.
     max_iter : int, default=3000
         The most minibatch steps that one call of `fit` takes, both stages together.
-    batch_size : int, default=256
-        The rows in one step. A large dictionary learns its atoms from at least 4,096.
+    batch_size : int or "auto", default="auto"
+        The rows in one step. "auto" takes 256 to 4,096, by the model's size and the stage.
     tol : float, default=0.1
         Learning slows, and at last stops, when a run of steps gains less than `tol` times the
         sampling error of the fit. Smaller is slower and more thorough.
@@ -137,8 +145,8 @@ class SparseCodingLearner(
     components_ : ndarray of shape (n_components, n_features)
         The atoms. Learned ones have unit norm.
     mean_ : ndarray of shape (n_features,)
-        The feature means, or zeros when the data is not centred. Under learned gains each row
-        counts by its inverse squared gain.
+        The feature means, or zeros when the data is not centred. A very long row counts as one of
+        ordinary length. Under learned gains each row counts by its inverse squared gain.
     beta_ : float
         The steepness in use.
     sigma_ : float or ndarray of shape (n_features,)
@@ -202,6 +210,7 @@ class SparseCodingLearner(
     n_iter_: int
     converged_: bool
     loss_curve_: list[float]
+    _gains: GainPrior | None  # as published: the state of a saved stream may be a step ahead
     _positive_code: bool
     _weight_unit: float
 
@@ -231,7 +240,7 @@ class SparseCodingLearner(
         prune: bool = False,
         wild_rows: str = "drop",
         max_iter: int = 3000,
-        batch_size: int = 256,
+        batch_size: int | str = "auto",
         tol: float = 0.1,
         warm_start: bool = False,
         callback: Callable[[SparseCodingLearner], Any] | None = None,
@@ -272,8 +281,8 @@ class SparseCodingLearner(
         """Learn the atoms, and whichever of beta, sigma and the prior's scale are "learn".
 
         An error leaves an earlier fit as it was. Ctrl-C keeps the steps taken so far and then
-        raises KeyboardInterrupt as usual. Wild rows, such as those that hold a sentinel value,
-        are left out with a warning: see `wild_rows`.
+        raises KeyboardInterrupt as usual. Rows that hold a placeholder are left out with a
+        warning: see `wild_rows`.
 
         Parameters
         ----------
@@ -305,6 +314,8 @@ class SparseCodingLearner(
             source, plan = self._read(X, previous, streaming=False, needs_sizes=True)
             weights, self._weight_unit = weights_and_unit(sample_weight, source.n_rows)
             surveyed = survey(source, weights, plan)
+            if not surveyed.moments.n_rows:
+                raise ValueError(_ALL_WILD)
             if columns := fit_warnings.column_names(self, surveyed.moments.counts == 0):
                 raise ValueError(f"X has nothing observed in column(s) {columns}. Drop them.")
             data = surveyed.rows
@@ -346,7 +357,8 @@ class SparseCodingLearner(
         """Learn from the next rows of a stream, with one step for each `batch_size` rows.
 
         Rows short of a full batch are kept until the next call, so the result does not depend
-        on how the stream is cut. The rows should come in no particular order.
+        on how the stream is cut. A saved copy learns from them at once, and holds none.
+        The rows should come in no particular order.
 
         Parameters
         ----------
@@ -378,7 +390,7 @@ class SparseCodingLearner(
                 state, recent = new, np.vstack([recent, rows])[-64:]
                 self._publish(state, plan, dtype)
             if state is None:
-                raise ValueError(NO_ROWS)
+                raise ValueError(_ALL_WILD if data.n_rows > 0 else NO_ROWS)
             if state.step == (previous.step if previous else 0):
                 return self
             used = usage.measure(state, plan, Rows(recent))
@@ -629,7 +641,7 @@ class SparseCodingLearner(
     def _model(self) -> Model:
         activity = getattr(self, "activity_", None)
         density = make_density(self.prior_, self.beta_, self._positive_code, activity)
-        mean, gains = self.mean_.astype(float), self._state.gains
+        mean, gains = self.mean_.astype(float), self._gains
         view = Model(self.components_, density, self.sigma_, mean, self.widths_, gains)
         return engine_cache.own_copy(self, view)
 
@@ -671,6 +683,7 @@ class SparseCodingLearner(
         self.__dict__.update(
             activity,
             _state=state,
+            _gains=state.gains,
             _positive_code=plan.positive_code,
             components_=model.atoms.astype(dtype),
             mean_=model.mean.astype(dtype),
@@ -691,8 +704,10 @@ class SparseCodingLearner(
     def _save_private(self, attributes: dict[str, Any]) -> dict[str, Any]:
         if "_state" not in attributes:
             return {}
+        gains = attributes.pop("_gains")
         return {
-            "state": saved_state.write(attributes.pop("_state")),
+            "gains": gains and gains._asdict(),
+            "state": saved_state.write(without_backlog(attributes.pop("_state"))),
             "positive_code": attributes.pop("_positive_code"),
             "weight_unit": attributes.pop("_weight_unit"),
         }
@@ -700,6 +715,7 @@ class SparseCodingLearner(
     def _load_private(self, saved: dict[str, Any]) -> None:
         if saved:
             self._state = saved_state.read(saved["state"])
+            self._gains = saved["gains"] and GainPrior(**saved["gains"])
             self._positive_code = saved["positive_code"]
             self._weight_unit = saved["weight_unit"]
 

@@ -64,9 +64,9 @@ def wild_rows(count: int) -> Warning | None:
     if not count:
         return None
     return UserWarning(
-        f"{count} wild row(s), far larger than all the others, were left out of the fit. If they "
-        "hold a sentinel such as -9999, replace it with NaN, and the rest of each row is used. "
-        "If they are real, set wild_rows='keep' or gains='learn' in the learner."
+        f"{count} wild row(s) hold a placeholder such as -9999, and were left out of the fit. To "
+        "use the rest of each row, replace it with NaN. If the value is real, set "
+        "wild_rows='keep' in the learner."
     )
 
 

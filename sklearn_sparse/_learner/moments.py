@@ -58,6 +58,10 @@ class Moments(NamedTuple):
         total = self.scatter.sum() + (0 if centred else self.counts @ self.means**2)
         return float(total / (self.counts.sum() or 1))
 
+    def rms(self, centred: bool) -> float:
+        """Infinite where there is none, so that it limits no row."""
+        return self.power(centred) ** 0.5 or np.inf
+
     def code_rms(self, centred: bool, atoms: Array, sigma: float) -> float:
         """The RMS of independent codes that would give the data its power."""
         power = self.power(centred) or self.spread**2

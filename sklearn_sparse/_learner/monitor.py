@@ -5,18 +5,20 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.rows import Rows
+from .._engines.choose import choose_engine
+from .._engines.gains.engine import engine_for
+from .._engines.interface import Request, Task
 from .._model.standard import StandardForm
+from .._parallel import map_blocks
 from .._types import Array
 from .gains.batch import as_levelled
 from .plan import Plan
 from .state import Purpose, State
-from .updates import likelihood, map_statistics
 
 LOSS_EVERY = 10  # steps
 _WORK = 1e7  # multiplications for one point of the curve, roughly
 _GAINS_PER_ROW = 3  # at which a row's likelihood is computed
 _MIN_ROWS, _MAX_ROWS = 2, 256
-_LARGE_ROWS = 16  # for a large dictionary, whose engines cost far less than its size suggests
 
 
 def draw_rows(state: State, plan: Plan, data: Rows) -> Array:
@@ -27,7 +29,6 @@ def draw_rows(state: State, plan: Plan, data: Rows) -> Array:
     if plan.learns_gains:
         row_cost *= _GAINS_PER_ROW
     count = int(np.clip(_WORK / row_cost, _MIN_ROWS, _MAX_ROWS)) if plan.marginal else _MAX_ROWS
-    count = _LARGE_ROWS if plan.is_large else count
     return data.take(data.draw(count, np.random.default_rng([state.seed, 0, Purpose.MONITOR])))
 
 
@@ -35,12 +36,33 @@ def loss(state: State, plan: Plan, rows: Array) -> float:
     """The objective of the plan's ``fit_method``."""
     form = StandardForm(state.model(plan))
     if plan.marginal:
-        return likelihood.loss(form, rows)
-    return map_statistics.loss(form, as_levelled(state, plan, rows))
+        return _cross_entropy(form, rows)
+    return _map_objective(form, as_levelled(state, plan, rows))
+
+
+def _cross_entropy(form: StandardForm, rows: Array) -> float:
+    """In nats per row."""
+    engine = engine_for(form, Request(Task.LIKELIHOOD, rough=True))
+
+    def of_block(block: slice) -> float:
+        standard = engine.likelihood(form.standard_rows(rows[block])).log_density
+        return float(np.sum(standard + form.log_jacobian(rows[block])))
+
+    return -sum(map_blocks(of_block, len(rows), engine.block_rows)) / len(rows)
+
+
+def _map_objective(form: StandardForm, rows: Array) -> float:
+    """Minus the log joint density at the MAP code, per row, without its normalisers."""
+    engine, cost = choose_engine(form.problem, Request(Task.CODES)), form.problem.density.cost
+    codes, residuals, _ = engine.sparse_codes(form.standard_rows(rows))
+    of_zeros = (np.prod(codes.shape) - codes.nnz) * cost(np.zeros(1))[0]
+    return float(np.sum(residuals**2) / 2 + cost(codes.data).sum() + of_zeros) / len(rows)
+
+
+def is_due(state: State) -> bool:
+    """Whether the curve needs its next point."""
+    return len(state.losses) * LOSS_EVERY <= state.step
 
 
 def with_loss(state: State, plan: Plan, rows: Array) -> State:
-    """Add a point to the curve, if one is due."""
-    if len(state.losses) * LOSS_EVERY > state.step:
-        return state
     return replace(state, losses=(*state.losses, loss(state, plan, rows)))

@@ -1,7 +1,6 @@
 """From the estimator's parameters to checked values."""
 
 import reprlib
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ from .._checks import (
 from .._data.arrays import read_array
 from .._data.rows import Rows
 from .._engines.interface import Request, Task
-from .._engines.large.size import CROWDED, MAX_GRAM_ATOMS
+from .._engines.large.size import CROWDED, MAX_GRAM_ATOMS, is_crowded
 from .._model.model import Model
 from .._types import Array
 from .moments import Moments
@@ -41,7 +40,7 @@ PRIORS = {
 }
 MAX_ATOMS = 2**18
 MAX_ENTRIES = 2**28  # atoms × features
-_LARGE_BATCH = 4096  # rows, on which a step then spends far longer than on copying the atoms
+_MAX_DEFAULT_ATOMS = 4096  # one for each feature then takes 134 MB, and a fit ten times that
 _SMALLEST_SIZE = 1e-150
 _SIGMA_RANGE = 1e30  # how far sigma may lie from the data's spread and from the prior's width
 
@@ -141,7 +140,8 @@ def _check_many_atoms(plan: Plan) -> None:
     """Refuse what would need a Gram matrix that is too large."""
     if plan.n_atoms <= MAX_GRAM_ATOMS:
         return
-    if not plan.is_large:
+    is_served = plan.has_spike or plan.prior.degree == 1
+    if not (is_served and is_crowded(plan.n_atoms, plan.n_features)):
         raise ValueError(
             f"n_components above {MAX_GRAM_ATOMS:,} needs prior='laplace' or 'spike_and_slab', and "
             f"at least {CROWDED} atoms for each feature. Got prior={plan.prior!r} and "
@@ -244,8 +244,8 @@ def make_plan(estimator: Any, data: Rows, streaming: bool) -> Plan:
     check_flag("center", estimator.center, "auto")
     for name in ("positive_code", "positive_dict", "prune", "warm_start"):
         check_flag(name, getattr(estimator, name))
-    for name in ("max_iter", "batch_size"):
-        check_count(name, getattr(estimator, name))
+    check_count("max_iter", estimator.max_iter)
+    check_count("batch_size", estimator.batch_size, "auto")
     check_non_negative("tol", estimator.tol)
     check_verbose(estimator.verbose)
     if not (estimator.callback is None or callable(estimator.callback)):
@@ -258,8 +258,14 @@ def make_plan(estimator: Any, data: Rows, streaming: bool) -> Plan:
     atoms = _given_atoms(estimator, data)
     n_atoms = (estimator.n_components or data.n_features) if atoms is None else len(atoms)
     _check_dictionary_size(int(n_atoms), data.n_features)
+    if atoms is None and estimator.n_components is None and n_atoms > _MAX_DEFAULT_ATOMS:
+        raise ValueError(
+            f"n_components=None means an atom for each feature, which is refused above "
+            f"{_MAX_DEFAULT_ATOMS:,} features: {n_atoms} would need about "
+            f"{80 * n_atoms**2 / 1e9:,.0f} GB of memory. Set n_components to a number."
+        )
     is_fixed = _read_fixed(estimator.fit_dict, atoms, int(n_atoms))
-    is_positive = estimator.positive_code or estimator.positive_dict
+    keeps_origin = estimator.positive_code or estimator.positive_dict or is_fixed.all()
     plan = Plan(
         n_atoms=int(n_atoms),
         n_features=data.n_features,
@@ -270,12 +276,12 @@ def make_plan(estimator: Any, data: Rows, streaming: bool) -> Plan:
         learns_gains=estimator.gains == "learn",
         drops_wild_rows=estimator.wild_rows == "drop",
         marginal=estimator.fit_method == "marginal",
-        center=not is_positive if estimator.center == "auto" else bool(estimator.center),
+        center=not keeps_origin if estimator.center == "auto" else bool(estimator.center),
         positive_code=bool(estimator.positive_code),
         positive_dict=bool(estimator.positive_dict),
         is_fixed=is_fixed,
         prune=bool(estimator.prune),
-        batch_size=int(estimator.batch_size),
+        batch_size=None if estimator.batch_size == "auto" else int(estimator.batch_size),
         tol=float(estimator.tol),
         n_jobs=estimator.n_jobs,
         given_atoms=atoms,
@@ -284,8 +290,6 @@ def make_plan(estimator: Any, data: Rows, streaming: bool) -> Plan:
     )
     _check_combinations(plan)
     _check_many_atoms(plan)
-    if plan.is_large and plan.fit_dict:
-        return replace(plan, batch_size=max(plan.batch_size, _LARGE_BATCH))
     return plan
 
 

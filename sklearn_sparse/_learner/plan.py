@@ -10,8 +10,7 @@ from .._engines.large.size import is_crowded
 from .._types import Array
 from ..priors import Prior, SpikeAndSlab
 
-NOISE_SHARE = 0.5  # sigma="scale", as a share of the data's spread
-NOISE_FLOOR = 1e-3  # the least that sigma="learn" gives, likewise
+_DISTINCT, _CROWDED = 2, 8  # atoms for each feature
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +31,7 @@ class Plan:
     positive_dict: bool
     is_fixed: Array  # for each atom, whether it stays as in `given_atoms`
     prune: bool
-    batch_size: int
+    batch_size: int | None  # None leaves it to each stage
     tol: float
     n_jobs: int | None
     given_atoms: Array | None  # dict_init
@@ -58,10 +57,18 @@ class Plan:
         return isinstance(self.prior, SpikeAndSlab)
 
     @property
-    def is_large(self) -> bool:
-        """Whether the stages in `large` do the learning."""
-        is_served = self.has_spike or self.prior.degree == 1
-        return is_served and is_crowded(self.n_atoms, self.n_features)
+    def crowding(self) -> float:
+        """How many times the atoms outnumber those that a row can tell apart. It is at least 1."""
+        return max(self.n_atoms / (_DISTINCT * self.n_features), 1)
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether so many Laplace codes add up in each feature that their sum is nearly Gaussian.
+
+        The likelihood then cannot tell atoms apart, and would leave them where they are.
+        """
+        is_many = self.n_atoms >= _CROWDED * self.n_features
+        return self.prior.degree == 1 and (is_many or is_crowded(self.n_atoms, self.n_features))
 
     @property
     def noise_rule(self) -> str:

@@ -1,150 +1,83 @@
-"""The saved form of the learning state, field by field.
+"""The saved form of the learning state.
 
-The strings in this module are the format, and must not change. The Python names beside them may.
+The model is saved for good: the names in `_LASTING` are the format, and must not change. The
+optimiser's memory is saved as it happens to be, under a stamp. With any other stamp it is dropped,
+and the next step builds it anew.
 """
 
+from dataclasses import fields, is_dataclass
 from typing import Any
 
+from .._data.placeholders import Placeholders
 from .._model.gains import GainPrior
-from .large.lasso import LassoStage
-from .large.record import Record
-from .large.spike_slab import SupportStage, SupportWarmUp
 from .moments import Moments
 from .stages.em import EmStage
-from .stages.map import MapStage
-from .stages.marginal import MarginalStage
-from .stages.warm_up import WarmUp
+from .stages.lasso import LassoStage
+from .stages.likelihood import Anchor, LikelihoodStage
 from .stages.whitening import Whitening
-from .state import Backlog, Progress, State
-from .updates.ascent import Momentum
-from .updates.descent import RunningStatistics
-from .updates.expectations import Expectations
-from .updates.hyperparameters import ShapeMemory
-from .updates.surplus import Tally
+from .state import Progress, State
+from .updates.gradient_ascent import Momentum
+from .updates.record import Record
 
-_LASSO = {
-    "clip_norm": "clip_norm",
-    "trusts_atoms": "trusts_atoms",
-    "record": "record",
-    "loss": "loss",
+_LASTING = (
+    *("seed", "atoms", "origins", "prior", "beta", "widths", "sigma", "column_scales"),
+    *("noise_share", "activity", "step", "converged", "losses", "explained_variance", "n_wild"),
+)
+_STAGES = {
+    "warm-up": LassoStage(is_warm_up=True, began_at_random=True),
+    "map": LassoStage(),
+    "marginal": LikelihoodStage(),
+    "em": EmStage(),
 }
-# For each class: its saved name, and the attribute behind each saved field.
-_LAYOUT: dict[type, tuple[str, dict[str, str]]] = {
-    State: (
-        "state",
-        {
-            "seed": "seed",
-            "moments": "moments",
-            "atoms": "atoms",
-            "origins": "origins",
-            "prior": "prior",
-            "beta": "beta",
-            "widths": "widths",
-            "first_widths": "first_widths",
-            "sigma": "sigma",
-            "column_scales": "column_scales",
-            "stage": "stage",
-            "clipped_rms_ratio": "clipped_rms_ratio",
-            "activity": "activity",
-            "gains": "gains",
-            "mean_weights": "mean_weights",
-            "step": "step",
-            "progress": "progress",
-            "converged": "converged",
-            "losses": "losses",
-            "explained_variance": "explained_variance",
-            "n_wild": "n_wild",
-            "backlog": "backlog",
-        },
-    ),
-    Moments: (
-        "moments",
-        {
-            "n_rows": "n_rows",
-            "weight": "weight",
-            "counts": "counts",
-            "means": "means",
-            "scatter": "scatter",
-        },
-    ),
-    GainPrior: (
-        "gain prior",
-        {"weights": "weights", "centres": "centres", "spreads": "spreads", "offset": "offset"},
-    ),
-    Progress: (
-        "progress",
-        {"level": "level", "window_start": "window_start", "window_gains": "window_gains"},
-    ),
-    WarmUp: (
-        "warm-up",
-        {
-            "statistics": "statistics",
-            "shape": "shape",
-            "clip_norm": "clip_norm",
-            "whitening": "whitening",
-        },
-    ),
-    MapStage: ("map", {"statistics": "statistics", "shape": "shape"}),
-    MarginalStage: (
-        "marginal",
-        {
-            "momentum": "momentum",
-            "shape": "shape",
-            "settling": "settling",
-            "holds_widths": "holds_widths",
-        },
-    ),
-    RunningStatistics: ("statistics", {"code_products": "code_products", "gradient": "gradient"}),
-    Momentum: ("momentum", {"velocity": "velocity", "squares": "squares", "weight": "weight"}),
-    EmStage: (
-        "em",
-        {
-            "expectations": "expectations",
-            "tally": "tally",
-            "n_steps": "n_steps",
-            "is_lean": "is_lean",
-        },
-    ),
-    Expectations: (
-        "expectations",
-        {
-            "code_products": "code_products",
-            "gradient": "gradient",
-            "activations": "activations",
-        },
-    ),
-    LassoStage: ("lasso", _LASSO),
-    SupportWarmUp: ("support warm-up", _LASSO),
-    SupportStage: ("support", {"record": "record", "n_steps": "n_steps", "is_lean": "is_lean"}),
-    Record: (
-        "record",
-        {
-            "n_rows": "n_rows",
-            "uses": "uses",
-            "energies": "energies",
-            "worths": "worths",
-            "inertia": "inertia",
-        },
-    ),
-    Tally: ("tally", {"n_rows": "n_rows", "worths": "worths"}),
-    Whitening: ("whitening", {"axes": "axes", "gains": "gains", "power_ratio": "power_ratio"}),
-    Backlog: ("backlog", {"rows": "rows", "weights": "weights", "steps": "steps"}),
-    ShapeMemory: ("shape", {"mean_square": "mean_square"}),
+_MEMORY = ("stage", "progress", "mean_weights", "placeholders", "steps_owed")
+_CLASSES: dict[str, Any] = {
+    cls.__name__: cls
+    for cls in (
+        *(LassoStage, LikelihoodStage, EmStage, Progress, Placeholders),
+        *(Anchor, Momentum, Record, Whitening),
+    )
 }
-_CLASSES = {kind: cls for cls, (kind, _) in _LAYOUT.items()}
 
 
-def write(value: Any) -> Any:
-    """A state as nested dictionaries, each with its "kind". Arrays and numbers stay as they are."""
-    if type(value) not in _LAYOUT:
+def _field_names(cls: Any) -> list[str]:
+    return [field.name for field in fields(cls)] if is_dataclass(cls) else list(cls._fields)
+
+
+# Raise the number if a field of the memory changes its meaning and keeps its name.
+_STAMP = repr((1, _MEMORY, {name: _field_names(cls) for name, cls in _CLASSES.items()}))
+
+
+def write(state: State) -> dict[str, Any]:
+    """As dictionaries of arrays and numbers. Rows that wait for a full batch are left out."""
+    return {name: getattr(state, name) for name in _LASTING} | {
+        "moments": state.moments._asdict(),
+        "gains": state.gains and state.gains._asdict(),
+        "stage": state.stage.name,
+        "level": state.progress.level,
+        "memory": {"stamp": _STAMP} | {name: _plain(getattr(state, name)) for name in _MEMORY},
+    }
+
+
+def read(saved: dict[str, Any]) -> State:
+    memory: dict[str, Any] = {
+        "stage": _STAGES[saved["stage"]],
+        "progress": Progress(saved["level"]),
+    }
+    if saved["memory"].get("stamp") == _STAMP:
+        memory = {name: _rebuilt(saved["memory"][name]) for name in _MEMORY}
+    gains = saved["gains"] and GainPrior(**saved["gains"])
+    lasting = {name: saved[name] for name in _LASTING}
+    return State(moments=Moments(**saved["moments"]), gains=gains, **lasting, **memory)
+
+
+def _plain(value: Any) -> Any:
+    if (kind := type(value).__name__) not in _CLASSES:
         return value
-    kind, fields = _LAYOUT[type(value)]
-    return {"kind": kind} | {field: write(getattr(value, name)) for field, name in fields.items()}
+    return {"kind": kind} | {name: _plain(getattr(value, name)) for name in _field_names(value)}
 
 
-def read(saved: Any) -> Any:
-    """The inverse of `write`. Fields that only older formats have are passed over."""
+def _rebuilt(saved: Any) -> Any:
     if not isinstance(saved, dict):
         return saved
     cls = _CLASSES[saved["kind"]]
-    return cls(**{name: read(saved[field]) for field, name in _LAYOUT[cls][1].items()})
+    return cls(**{name: _rebuilt(saved[name]) for name in _field_names(cls)})

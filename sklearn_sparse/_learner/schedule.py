@@ -24,18 +24,20 @@ import numpy as np
 
 from .._types import Array
 from .._vectors import along_sphere
+from .batches import LEAST_BATCH
 from .plan import Plan
 from .state import Progress, Slope, State
 
 DECAY = 0.9  # of the moving averages of squared gradients, which set the length of a step
-SETTLING_STEPS = 10  # the atoms wait this long in a final stage, while the prior finds its level
 _MAX_LEVELS = 9
 _MAX_ROWS = 100_000  # more rows than this do not tighten the test
 _WINDOW_RANGE = (10, 200)  # steps
 _WINDOW_WORK = 2e7  # rows × features × atoms that a window may take to look for longer
+_LEAST_SQUARES_ROWS = 2000
 _JITTER = 10  # a window that loses this many small gains is jittering
 _SCATTER = 0.1  # large gains can cancel by chance, so this share of their spread counts as lost
 _USUAL_TOL = 0.1
+_WATCHED = 512  # atoms whose gain stands for that of all, so that only those are copied
 
 
 def rate(level: int) -> float:
@@ -43,20 +45,28 @@ def rate(level: int) -> float:
     return 3.0**-level
 
 
-def affordable_rows(n_rows: float, state: State) -> float:
+def affordable_rows(n_rows: float, atoms: Array) -> float:
     """Small models have flat optima and poor local ones, and can afford long windows."""
-    return min(n_rows, _WINDOW_WORK / state.atoms.size)
+    return min(n_rows, _WINDOW_WORK / atoms.size)
 
 
-def atom_slope(state: State, gradient: Array) -> Slope:
+def atom_slope(atoms: Array, gradient: Array, column_scales: Array) -> Slope:
     """In the data's own columns, which stay put when the column scales move."""
-    gradient = along_sphere(gradient, state.atoms) / state.column_scales
-    return Slope((state.atoms * state.column_scales).ravel(), gradient.ravel())
+    stride = max(len(atoms) // _WATCHED, 1)
+    atoms, gradient = atoms[::stride], stride * gradient[::stride]
+    gradient = along_sphere(gradient, atoms) / column_scales
+    return Slope((atoms * column_scales).ravel(), gradient.ravel())
+
+
+def least_squares_window(n_rows: int, atoms: Array) -> float:
+    """In rows. Many atoms need more of them, but not in proportion, since each step helps all."""
+    return max(affordable_rows(2 * n_rows, atoms), _LEAST_SQUARES_ROWS * len(atoms) ** 0.5)
 
 
 def usual_window(state: State, plan: Plan) -> float:
     """In steps."""
-    return float(np.clip(state.stage.window_rows(state, plan) / plan.batch_size, *_WINDOW_RANGE))
+    n_steps = state.stage.window_rows(state, plan) / state.stage.batch_size(plan)
+    return float(np.clip(n_steps, *_WINDOW_RANGE))
 
 
 def record(progress: Progress, slopes: list[Slope]) -> Progress:
@@ -81,11 +91,16 @@ def review(state: State, plan: Plan, may_stop_soon: bool = False) -> State:
     gain, small = np.mean(gains), tol * sampling_error
     lost = max(-gain, _SCATTER * np.std(gains)) * stage.may_add_levels(plan)
     jitter = lost / (_JITTER * small)
-    if len(gains) < min(jitter * _WINDOW_RANGE[0], _WINDOW_RANGE[1]):
+    patience = min(jitter * _WINDOW_RANGE[0], _WINDOW_RANGE[1]) * LEAST_BATCH  # rows
+    batch_size = max(min(stage.batch_size(plan), state.moments.n_rows), LEAST_BATCH)
+    if len(gains) * batch_size < patience and not may_stop_soon:
         return state
 
-    is_over = stage.ends_on_time and level + 1 >= stage.n_levels and not plan.streaming
-    if gain > small and not is_over:
+    # The warm-up's last level is one window, whatever that gains.
+    is_over = stage.name == "warm-up" and level + 1 >= stage.n_levels
+    # The added levels only average out noise, so there a gain must stand out from it.
+    doubt = 2 * np.std(gains) / len(gains) ** 0.5 * (level >= stage.n_levels)
+    if gain > small + doubt and not is_over:
         # A large gain, as when a stream changes, brings back a higher rate.
         level = max(level - bool(gain > max(100 * small, 1)), 0)
         return replace(state, progress=Progress(level), converged=False)

@@ -15,6 +15,7 @@ from .._data.rows import Rows
 from .._model.standard import StandardForm
 from .._types import Array
 from .._vectors import row_dots
+from .long_rows import Limit
 
 WIDE = 20  # features for each atom, from which the rows cost far more than their inference
 _MAX_DENSITY = 0.1
@@ -28,7 +29,7 @@ class SparseBatch(NamedTuple):
     right: Array
 
     @classmethod
-    def take(cls, data: Rows, index: Array, form: StandardForm) -> SparseBatch | None:
+    def take(cls, data: Rows, index: Array, form: StandardForm, limit: Limit) -> SparseBatch | None:
         """In the standard form. None unless the rows are wide, sparse and complete."""
         if data.n_features < WIDE * len(form.model.atoms):
             return None
@@ -39,7 +40,11 @@ class SparseBatch(NamedTuple):
             return None
         sigmas = np.broadcast_to(form.model.sigma, data.n_features)
         entries.data /= sigmas[entries.indices]
-        return cls(entries, np.ones((len(index), 1)), -(form.model.mean / sigmas)[None])
+        rows = cls(entries, np.ones((len(index), 1)), -(form.model.mean / sigmas)[None])
+        factors = limit.factors(form.unit * np.sqrt(rows.squared_lengths() / data.n_features))[
+            :, None
+        ]
+        return cls(sparse.csr_array(entries.multiply(factors)), factors, rows.right)
 
     def times(self, matrix: Array) -> Array:
         """``rows @ matrix``."""
@@ -53,11 +58,6 @@ class SparseBatch(NamedTuple):
         return SparseBatch(
             self.entries, np.hstack([self.left, left]), np.vstack([self.right, right])
         )
-
-    def scaled(self, factors: Array) -> SparseBatch:
-        """Each row times its factor."""
-        entries = sparse.csr_array(self.entries.multiply(factors[:, None]))
-        return SparseBatch(entries, self.left * factors[:, None], self.right)
 
     def squared_lengths(self) -> Array:
         overlaps = 2 * (self.entries @ self.right.T) + self.left @ (self.right @ self.right.T)

@@ -8,13 +8,16 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from .._data.placeholders import Placeholders
 from .._data.rows import Rows
 from .._model.gains import GainPrior
 from .._model.model import Model
 from .._types import Array
-from ..priors import Laplace, Prior
+from ..priors import Prior
 from ..priors._density import Density
 from ..priors._spike_slab import make_density
+from .batches import coding_batch_size
+from .long_rows import Limit
 from .moments import Moments
 from .plan import Plan
 
@@ -41,13 +44,12 @@ class Progress:
     window_gains: tuple[float, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
-class Backlog:
-    """What a stream has received and not yet learned from."""
+class Backlog(NamedTuple):
+    """Rows of a stream that have not been learned from yet. They are never saved."""
 
-    rows: Array = field(default_factory=lambda: np.zeros((0, 0)))  # short of a batch
-    weights: Array = field(default_factory=lambda: np.zeros(0))
-    steps: float = 0.0  # the fraction of a step that the weights of earlier batches are owed
+    rows: Array
+    weights: Array
+    plan: Plan
 
 
 class Slope(NamedTuple):
@@ -62,12 +64,15 @@ class Stage:
 
     name: ClassVar[str]
     n_levels: ClassVar[int] = 3  # of the learning rate
-    # Whether, in `fit`, its last level is one window, whatever that gains.
-    ends_on_time: ClassVar[bool] = False
 
-    def step(self, state: State, plan: Plan, data: Rows, level: int) -> tuple[State, list[Slope]]:
-        """Learn from one batch."""
+    def step(
+        self, state: State, plan: Plan, data: Rows, index: Array, level: int
+    ) -> tuple[State, list[Slope]]:
+        """Learn from the rows `index`."""
         raise NotImplementedError
+
+    def batch_size(self, plan: Plan) -> int:
+        return plan.batch_size or coding_batch_size(plan.n_atoms, plan.n_features, plan.streaming)
 
     def window_rows(self, state: State, plan: Plan) -> float:
         """How many rows it takes to tell whether the stage is still gaining."""
@@ -84,10 +89,6 @@ class Stage:
     def finish(self, state: State, plan: Plan) -> State:
         """What follows when the last level has stopped gaining."""
         return replace(state, converged=True)
-
-    def hurry(self, state: State, plan: Plan, budget_used: float) -> State:
-        """What to do when this share of ``max_iter`` has gone."""
-        return state
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,11 +109,10 @@ class State:
     prior: Prior
     beta: float
     widths: Array
-    first_widths: Array  # as the warm-up found them
     sigma: float  # the geometric mean over the features
     column_scales: Array  # each feature's sigma over that mean
     stage: Stage
-    clipped_rms_ratio: float  # the share of the data's RMS that is left when long rows are clipped
+    noise_share: float  # of the data's spread, that sigma="scale" stands for in this model
     activity: Array | None = None  # each atom's rate, once spike and slab has learned them
     gains: GainPrior | None = None  # None if they are equal
     mean_weights: Array | None = None  # under gains, what each column's running mean rests on
@@ -121,8 +121,10 @@ class State:
     converged: bool = False
     losses: tuple[float, ...] = ()
     explained_variance: Array | None = None  # each atom's share, once it has been measured
-    n_wild: int = 0  # rows that were left out
-    backlog: Backlog = Backlog()
+    placeholders: Placeholders | None = None
+    n_wild: int = 0  # rows that were left out, since they hold one
+    backlog: Backlog | None = None
+    steps_owed: float = 0.0  # a fraction, to the weights of a stream's earlier batches
 
     @property
     def scaled_moments(self) -> Moments:
@@ -136,11 +138,9 @@ class State:
         sigma = self.sigma * self.column_scales if plan.noise_per_feature else self.sigma
         return Model(atoms, self.density(plan), sigma, mean, self.widths, self.gains)
 
-    def lasso(self, plan: Plan, atoms: Array, penalty: float, size: float) -> Model:
-        """A model to search for atoms under. Its lasso's penalty is `penalty` times `size`."""
-        density, scales = Density(Laplace(), penalty / size, plan.positive_code), self.column_scales
-        mean, equal = self.moments.means * plan.center, np.ones(len(atoms))
-        return Model(atoms * scales, density, size * scales, mean, equal)
+    def row_limit(self, plan: Plan, is_search: bool = False) -> Limit:
+        is_limited = is_search or plan.drops_wild_rows
+        return Limit(self.scaled_moments.rms(plan.center) if is_limited else np.inf, not is_search)
 
     def is_fixed(self, plan: Plan) -> Array:
         """For each atom that is left."""
@@ -153,21 +153,24 @@ class State:
         widths = widths / np.sqrt(np.mean(widths**2)) if plan.learns_atom_widths else self.widths
         return replace(self, widths=widths, prior=density.prior, beta=density.beta)
 
-    def with_only(self, kept: Array, level: int) -> State:
-        """Drop the other atoms, and begin a new window of the schedule at this level."""
+    def with_only(self, kept: Array) -> State:
+        """Drop the other atoms, and begin a new window of the schedule."""
         return replace(
             self,
             atoms=self.atoms[kept],
             origins=self.origins[kept],
             widths=self.widths[kept],
-            first_widths=self.first_widths[kept],
             activity=None if self.activity is None else self.activity[kept],
-            progress=Progress(level),
+            progress=Progress(min(self.progress.level, 1)),
         )
 
     def rng(self, purpose: Purpose) -> np.random.Generator:
         """Random numbers that depend on nothing but the seed, the step and their purpose."""
         return np.random.default_rng([self.seed, self.step, purpose])
+
+    @property
+    def sampler_seed(self) -> int:
+        return int(self.rng(Purpose.SAMPLER).integers(2**63))
 
     def enter(self, stage: Stage) -> State:
         return replace(self, stage=stage, progress=Progress(), converged=False)

@@ -7,13 +7,12 @@ is drawn, and a batch gets more or fewer steps as it is heavier or lighter than 
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
 from .._data.rows import Rows
 from .._types import Array
-from . import monitor, trainer, usage
+from . import batches, monitor, trainer, usage
 from .gains import sizes
 from .plan import Plan
 from .starting.first_state import first_state
@@ -28,17 +27,40 @@ _USAGE_RATE = 0.3  # of the moving average of the explained variance
 def stream(
     state: State | None, plan: Plan, data: Rows, weights: Array | None, seed: int
 ) -> Iterator[tuple[State, Array]]:
-    """Yield the state and the latest rows after each piece of `data`."""
-    for block, block_weights in _joined(_weighted_blocks(data, weights), plan.batch_size):
-        start = 0
-        while start < len(block):
-            backlog = Backlog() if state is None else state.backlog
-            stop = start + max(plan.batch_size - len(backlog.rows), 0)
-            rows = np.vstack([backlog.rows.reshape(-1, data.n_features), block[start:stop]])
-            row_weights = np.concatenate([backlog.weights, block_weights[start:stop]])
-            state = _absorb(state, plan, Backlog(rows, row_weights, backlog.steps), seed)
-            start = stop
-            yield state, rows
+    """Yield the state and the latest rows after each batch, and after the rows that are left."""
+    rows, own = np.zeros((0, data.n_features)), np.zeros(0)
+    if state is not None:
+        state = resume(state, plan)
+        rows, own = (rows, own) if state.backlog is None else state.backlog[:2]
+    for block, block_weights in _weighted_blocks(data, weights):
+        rows, own = np.vstack([rows, block]), np.append(own, block_weights)
+        while len(rows) >= (size := _batch_size(state, plan)):
+            state = _learn(state, Backlog(rows[:size], own[:size], plan), seed)
+            if state is not None:
+                yield state, rows[:size]
+            rows, own = rows[size:], own[size:]
+    if len(rows) and not has_begun(state):  # until the first step, start afresh from all rows
+        state = _start(survey(Rows(rows), own, plan), plan, seed)
+    if len(rows) and state is not None:
+        yield replace(state, backlog=Backlog(rows.copy(), own, plan)), rows
+
+
+def without_backlog(state: State) -> State:
+    """Learn from the waiting rows now. A saved model may not hold them."""
+    return state if state.backlog is None else _learn(state, state.backlog, state.seed) or state
+
+
+def has_begun(state: State | None) -> bool:
+    """Whether the state rests on more than the rows that are still waiting."""
+    return state is not None and (state.step > 0 or state.converged or state.backlog is None)
+
+
+def _batch_size(state: State | None, plan: Plan) -> int:
+    if state is None or not has_begun(state):
+        return plan.batch_size or batches.coding_batch_size(
+            plan.n_atoms, plan.n_features, plan.streaming
+        )
+    return state.stage.batch_size(plan)
 
 
 def _weighted_blocks(data: Rows, weights: Array | None) -> Iterator[tuple[Array, Array]]:
@@ -51,56 +73,51 @@ def _weighted_blocks(data: Rows, weights: Array | None) -> Iterator[tuple[Array,
             yield block[own > 0], own[own > 0]
 
 
-def _joined(blocks: Iterator[tuple[Array, Array]], count: int) -> Iterator[tuple[Array, Array]]:
-    """Runs of `count` rows or more, since each piece short of a batch costs a copy of the atoms."""
-    held: list[tuple[Array, Array]] = []
-    for block in chain(blocks, [None]):
-        held += [block] if block else []
-        if held and (block is None or sum(len(weights) for _, weights in held) >= count):
-            yield np.vstack([rows for rows, _ in held]), np.concatenate([each for _, each in held])
-            held = []
+def _start(batch: Survey, plan: Plan, seed: int) -> State | None:
+    """None if every row holds a placeholder."""
+    return (
+        _with_usage(first_state(plan, batch, seed), plan, batch.rows)
+        if batch.moments.n_rows
+        else None
+    )
 
 
-def _absorb(state: State | None, plan: Plan, backlog: Backlog, seed: int) -> State:
-    """Learn from the `backlog`, which includes the state's own, if it fills a batch."""
-    is_full = len(backlog.rows) >= plan.batch_size
-    if state is not None and has_begun(state) and not is_full:
-        return replace(resume(state, plan), backlog=backlog)
-    if state is not None and has_begun(state):
-        batch = survey(Rows(backlog.rows), backlog.weights, plan, state.moments)
+def _learn(state: State | None, backlog: Backlog, seed: int) -> State | None:
+    """From one batch, which includes the state's own backlog."""
+    rows, weights, plan = backlog
+    if state is None or not has_begun(state):
+        batch = survey(Rows(rows), weights, plan)
+        if (state := _start(batch, plan, seed)) is None:
+            return None
+    else:
+        batch = survey(Rows(rows), weights, plan, state.placeholders)
+        n_wild = state.n_wild + batch.n_wild
+        state = replace(state, placeholders=batch.placeholders, n_wild=n_wild, backlog=None)
+        if not batch.moments.n_rows:
+            return state
         if plan.learns_gains:
-            moments = sizes.merged(state.moments, backlog.rows, backlog.weights, plan)
+            index = np.arange(batch.rows.n_rows)
+            kept = batch.rows.take(index), batch.rows.weights_of(index)
+            moments = sizes.merged(state.moments, *kept, plan)
         else:
             moments = state.moments.merge(batch.moments)
-        state = resume(replace(state, moments=moments, n_wild=state.n_wild + batch.n_wild), plan)
-    else:  # until the first step, start afresh from all the rows so far
-        batch = survey(Rows(backlog.rows), backlog.weights, plan)
-        state = first_state(plan, batch.moments, batch.rows.take(slice(None)), seed)
-        state = replace(state, n_wild=batch.n_wild)
-    if state.step % monitor.LOSS_EVERY == 0 or state.explained_variance is None:
-        state = _with_usage(state, plan, batch.rows)
-    return _learn(state, plan, batch, backlog.steps) if is_full else replace(state, backlog=backlog)
-
-
-def has_begun(state: State) -> bool:
-    """Whether the state rests on more than the rows that are still waiting."""
-    n_seen = state.moments.n_rows + state.n_wild
-    return state.step > 0 or state.converged or n_seen != len(state.backlog.rows)
-
-
-def _learn(state: State, plan: Plan, batch: Survey, owed: float) -> State:
+        state = resume(replace(state, moments=moments), plan)
+        if state.step % monitor.LOSS_EVERY == 0 or state.explained_variance is None:
+            state = _with_usage(state, plan, batch.rows)
     if not plan.learns_anything:
-        return replace(state, step=state.step + 1, converged=True, backlog=Backlog())
+        return replace(state, step=state.step + 1, converged=True)
     usual_weight = state.moments.weight / state.moments.n_rows
-    owed += min(batch.moments.weight / batch.moments.n_rows / usual_weight, _MAX_STEPS_PER_BATCH)
+    owed = min(batch.moments.weight / batch.moments.n_rows / usual_weight, _MAX_STEPS_PER_BATCH)
+    owed += state.steps_owed
     for _ in range(round(owed)):
-        state = monitor.with_loss(state, plan, monitor.draw_rows(state, plan, batch.rows))
+        if monitor.is_due(state):
+            state = monitor.with_loss(state, plan, monitor.draw_rows(state, plan, batch.rows))
         state = trainer.step(state, plan, batch.rows)
-    return replace(state, backlog=Backlog(steps=owed - round(owed)))
+    return replace(state, steps_owed=owed - round(owed))
 
 
 def _with_usage(state: State, plan: Plan, rows: Rows) -> State:
-    shares, before = usage.measure(state, plan, rows).explained_variance, state.explained_variance
-    if before is not None:
+    shares = usage.measure(state, plan, rows, batches.LEAST_BATCH).explained_variance
+    if (before := state.explained_variance) is not None:
         shares = before + _USAGE_RATE * (shares - before)
     return replace(state, explained_variance=shares)

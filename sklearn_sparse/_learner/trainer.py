@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-
-import numpy as np
+from functools import partial
 
 from .._data.rows import Rows
 from .._types import Array
@@ -13,15 +12,21 @@ from .gains import batch as with_gains
 from .plan import Plan
 from .starting.first_state import first_state
 from .starting.resume import resume
-from .starting.survey import Survey, sample_size
-from .state import Backlog, State
+from .starting.survey import Survey
+from .state import Purpose, State
 from .updates import noise
+
+
+def _draw(state: State, plan: Plan, data: Rows, step: int) -> Array:
+    """The indices of that step's rows."""
+    return data.draw(state.stage.batch_size(plan), replace(state, step=step).rng(Purpose.BATCH))
 
 
 def step(state: State, plan: Plan, data: Rows, least_level: int = 0) -> State:
     """Learn from one batch of `data`."""
     learn = with_gains.step if plan.learns_gains else state.stage.step
-    new, slopes = learn(state, plan, data, max(state.progress.level, least_level))
+    index = _draw(state, plan, data, state.step)
+    new, slopes = learn(state, plan, data, index, max(state.progress.level, least_level))
     new = replace(new, step=state.step + 1, progress=schedule.record(new.progress, slopes))
     if (
         plan.fit_dict
@@ -36,14 +41,14 @@ def step(state: State, plan: Plan, data: Rows, least_level: int = 0) -> State:
 def begin(plan: Plan, data: Survey, seed: int, previous: State | None) -> State:
     """The state from which `fit` sets out."""
     if previous is None:
-        count = max(plan.n_atoms, sample_size(data.rows.n_features))
-        sample = data.rows.take(data.rows.draw(count, np.random.default_rng(seed)))
-        state = first_state(plan, data.moments, sample, seed)
+        state = first_state(plan, data, seed)
     else:
         moments = data.moments
         if plan.learns_gains and previous.mean_weights is not None:  # the mean has been learned
             moments = moments._replace(means=previous.moments.means) if plan.center else moments
-        state = resume(replace(previous, moments=moments, backlog=Backlog()), plan)
+        state = resume(
+            replace(previous, moments=moments, placeholders=data.placeholders, backlog=None), plan
+        )
         if state.converged:  # the data or the parameters may have changed since
             progress = replace(state.progress, level=min(state.progress.level, 1))
             state = replace(state, progress=progress, mean_weights=None)
@@ -54,11 +59,17 @@ def begin(plan: Plan, data: Survey, seed: int, previous: State | None) -> State:
 
 def fit(state: State, plan: Plan, data: Rows, watched: Array, max_steps: int) -> Iterator[State]:
     """Yield the state after each step, until it converges or the steps run out."""
-    for done, rows in zip(range(max_steps), batches.sources(state, plan, data), strict=False):
+    source = batches.ReadAhead(data, state.atoms.size)
+    for done in range(max_steps):
         if state.converged:
             return
         # A short budget still gets its final stage, and ends on small steps.
         budget_used = done / max_steps
-        state = monitor.with_loss(state.stage.hurry(state, plan, budget_used), plan, watched)
+        if state.stage.name == "warm-up" and budget_used >= 1 / 3:
+            state = state.stage.finish(state, plan)
+        if monitor.is_due(state):
+            state = monitor.with_loss(state, plan, watched)
+        draw = partial(_draw, state, plan, data)
+        rows = source.rows_for(state.step, state.stage.batch_size(plan), draw)
         state = step(state, plan, rows, least_level=(budget_used > 0.75) + (budget_used > 0.9))
         yield state

@@ -7,11 +7,10 @@ import numpy as np
 from .._data.prefetch import Prefetched
 from .._data.rows import Rows
 from .._engines.choose import choose_engine
-from .._engines.interface import Engine
-from .._engines.large.supports import SparseEngine
 from .._model.standard import StandardForm
 from .._parallel import add_up, map_blocks
 from .._types import Array
+from .._vectors import row_dots
 from .gains.batch import as_levelled
 from .plan import Plan
 from .state import Purpose, State
@@ -33,44 +32,27 @@ class Usage(NamedTuple):
         return self.explained / (self.power or 1.0)
 
 
-def measure(state: State, plan: Plan, data: Rows) -> Usage:
+def measure(state: State, plan: Plan, data: Rows, max_rows: int = _MAX_ROWS) -> Usage:
     form = StandardForm(state.model(plan))
-    if data.n_rows <= _MAX_ROWS:
+    if data.n_rows <= max_rows:
         index = np.arange(data.n_rows)
         weights = data.weights_of(index)
     else:
-        index, weights = data.draw(_MAX_ROWS, state.rng(Purpose.REPORT)), np.ones(_MAX_ROWS)
+        index, weights = data.draw(max_rows, state.rng(Purpose.REPORT)), np.ones(max_rows)
     if data.is_remote:
         data = Prefetched(data, [index])
-    engine = choose_engine(form.problem, plan.code_request)
+    engine, atoms = choose_engine(form.problem, plan.code_request), form.problem.atoms
+    squared_norms, noise_variance = row_dots(atoms, atoms)[:, 0], np.square(form.model.sigma)
 
     def of_block(block: slice) -> Usage:
-        rows = as_levelled(state, plan, data.take(index[block]))
-        if isinstance(engine, SparseEngine):
-            return _of_sparse_rows(form, engine, rows, weights[block])
-        return _of_rows(form, engine, rows, weights[block])
+        rows, own = as_levelled(state, plan, data.take(index[block])), weights[block]
+        rows = form.standard_rows(rows)
+        codes, residuals, _ = engine.sparse_codes(rows)
+        rows[np.isnan(rows)] = 0
+        used = np.unique(codes.indices)  # few of a large dictionary's atoms
+        targets, explained = (rows + residuals) * noise_variance * own[:, None], 0 * squared_norms
+        explained[used] = row_dots(codes[:, used].T @ targets, atoms[used])[:, 0]
+        power = own @ np.sum(rows**2 * noise_variance, axis=1)
+        return Usage(len(rows), own.sum(), power, explained, own @ codes.power(2) * squared_norms)
 
     return add_up(map_blocks(of_block, len(index), engine.block_rows, plan.n_jobs))
-
-
-def _of_sparse_rows(form: StandardForm, engine: SparseEngine, rows: Array, weights: Array) -> Usage:
-    rows, atoms = form.standard_rows(rows), form.problem.atoms
-    (codes, residuals, _), noise_variance = engine.sparse_codes(rows), np.square(form.model.sigma)
-    targets = np.nan_to_num(rows + residuals) * noise_variance
-    explained, energies = np.zeros((2, len(atoms)))
-    for i, weight in enumerate(weights):
-        own = slice(*codes.indptr[i : i + 2])
-        used, parts = codes.indices[own], codes.data[own, None] * atoms[codes.indices[own]]
-        explained[used] += weight * (parts @ targets[i])
-        energies[used] += weight * np.einsum("ij,ij->i", parts, parts)
-    power = weights @ np.nansum(rows**2 * noise_variance, axis=1)
-    return Usage(len(rows), weights.sum(), power, explained, energies)
-
-
-def _of_rows(form: StandardForm, engine: Engine, rows: Array, weights: Array) -> Usage:
-    rows, atoms = form.standard_rows(rows), form.problem.atoms
-    codes, noise_variance = engine.encode(rows).values, np.square(form.model.sigma)
-    pulls = np.nan_to_num((2 * rows - codes @ atoms) * noise_variance) @ atoms.T
-    power = weights @ np.nansum(rows**2 * noise_variance, axis=1)
-    energies = weights @ codes**2 * np.einsum("ij,ij->i", atoms, atoms)
-    return Usage(len(rows), weights.sum(), power, weights @ (codes * pulls), energies)

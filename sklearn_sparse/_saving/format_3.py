@@ -17,6 +17,32 @@ def to_format_4(name: str, attributes: Saved, private: Saved) -> None:
 def _learner(attributes: Saved, private: Saved) -> None:
     if private:
         private.setdefault("weight_unit", 1.0)
+        private["state"] = _learning_state(private["state"], attributes["fit_method"])
+        private["gains"] = private["state"]["gains"]
+    # A dictionary that was given whole used to code rows about their mean.
+    is_positive = attributes["positive_code"] or attributes["positive_dict"]
+    if private and not (is_positive or np.any(attributes["fit_dict"])):
+        attributes["center"] = True if attributes["center"] == "auto" else attributes["center"]
+
+
+def _learning_state(old: Saved, fit_method: str) -> Saved:
+    """The model, and the stage that it was in. The optimiser's memory is dropped."""
+    kind = old["stage"]["kind"]
+    stage = {"support warm-up": "warm-up", "support": "em", "lasso": fit_method}.get(kind, kind)
+    if stage == "marginal" and kind == "lasso" and not old["progress"]["level"]:
+        stage = "warm-up"
+    moments, gains = (
+        part and {name: value for name, value in part.items() if name != "kind"}
+        for part in (old["moments"], old["gains"])
+    )
+    return old | {
+        "moments": moments,
+        "gains": gains,
+        "noise_share": 0.5,  # what sigma="scale" meant
+        "stage": stage,
+        "level": old["progress"]["level"],
+        "memory": {},
+    }
 
 
 def _features(attributes: Saved, private: Saved) -> None:

@@ -64,11 +64,11 @@ def test_a_small_model_fetches_many_batches_at_once(client, monkeypatch, room, w
     rows = da.from_array(X, (2000, 10)).persist()
     wait(rows)
     with get_task_stream(client) as stream:
-        model = learner(tol=2).fit(rows, sample_weight=weights)
+        model = learner(tol=2, batch_size=256).fit(rows, sample_weight=weights)
     with get_task_stream(client) as start_and_end, pytest.warns(ConvergenceWarning):
         learner(max_iter=1).fit(rows, sample_weight=weights)
     assert len(stream.data) - len(start_and_end.data) < model.n_iter_ / 2
-    in_memory = learner(tol=2).fit(X, sample_weight=weights)
+    in_memory = learner(tol=2, batch_size=256).fit(X, sample_weight=weights)
     np.testing.assert_allclose(model.components_, in_memory.components_, atol=1e-6)
 
 
@@ -126,8 +126,8 @@ def test_losing_a_worker_mid_fit_loses_nothing(client, monkeypatch, limit, value
 
     rows = da.from_array(X, (2000, 10)).persist()
     with pytest.warns(ConvergenceWarning):
-        model = learner(max_iter=45, callback=callback).fit(rows)
-        in_memory = learner(max_iter=45).fit(X)
+        model = learner(max_iter=45, tol=0, callback=callback).fit(rows)
+        in_memory = learner(max_iter=45, tol=0).fit(X)
     client.wait_for_workers(2, timeout=120)
     assert set(client.run(os.getpid).values()) != before[0]
     assert model._state.stage.name == "marginal"

@@ -86,9 +86,9 @@ def test_a_set_beta_acts_as_a_constructed_one():
     np.testing.assert_array_equal(changed.transform(X), built.transform(X))
 
 
-def test_sigma_defaults_to_half_the_centred_rms():
+def test_sigma_defaults_to_a_share_of_a_centred_rows_length():
     model = SparseCodingLearner(random_state=0).fit(X + 3)
-    assert model.sigma_ == pytest.approx(0.5 * np.sqrt(X.var(axis=0).mean()))
+    assert model.sigma_ == pytest.approx(0.035 * np.sqrt(X.var(axis=0).sum()))
 
 
 @pytest.mark.parametrize(

@@ -162,9 +162,13 @@ def test_wrappers_that_fit_in_threads_leave_the_warning_filters_alone(monkeypatc
         # scikit-learn's check of an array sets one for ComplexWarning while it runs.
         return [each for each in warnings.filters if each[2] is not np.exceptions.ComplexWarning]
 
+    waited = set()
+
     def fit_together(learner, *arguments):
-        together.wait()
-        seen.append(filters())
+        if threading.get_ident() not in waited:  # a wrapper may fit its learner twice
+            waited.add(threading.get_ident())
+            together.wait()
+            seen.append(filters())
         return fit(learner, *arguments)
 
     rows = planted(40, 12, 3, 0.1)[0]

@@ -1,7 +1,5 @@
 """Inference under a known prior on the gains, beside sums over a fine grid of gains."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy import stats
@@ -25,7 +23,7 @@ def pair(n_atoms=5, n_features=8, **params):
     """One model with equal gains, and with the gains above."""
     atoms = unit_atoms(n_atoms, n_features, np.random.default_rng(0))
     equal, varied = (fixed(atoms, **{"sigma": 0.4, **params}) for _ in range(2))
-    varied._state = replace(varied._state, gains=GainPrior(WEIGHTS, CENTRES, SPREADS))
+    varied._gains = GainPrior(WEIGHTS, CENTRES, SPREADS)
     return equal, varied
 
 
@@ -147,5 +145,5 @@ def test_gains_are_found_where_similar_atoms_of_very_uneven_widths_trouble_ep():
     atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
     params = PRIORS["root"] | {"widths": np.geomspace(0.1, 100, 32), "sigma": 0.1}
     equal, model = (fixed(atoms, **params) for _ in range(2))
-    model._state = replace(model._state, gains=GainPrior(WEIGHTS, CENTRES, 4 * SPREADS))
+    model._gains = GainPrior(WEIGHTS, CENTRES, 4 * SPREADS)
     assert np.abs(np.log(model.row_gains(equal.sample(2000, random_state=0)[0]))).max() < 1.5

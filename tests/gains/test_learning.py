@@ -94,13 +94,23 @@ def test_holes_and_weights_are_honoured():
 def test_flat_and_huge_rows_are_kept_and_do_no_harm(center, method):
     even, atoms = planted(2000, 24, 6, 0.1, density=0.4)
     rows = np.tile(GAINS[:, None] * even, (16, 1))  # a stream's warm-up takes half of them
-    rows[::3], rows[1::100, 2], rows[5::1000] = 0, -9999, 1e30
-    # The rows with a sentinel share a direction, which may earn an atom.
+    rows[::3], rows[1::100, 2], rows[5::1000] = 0, -9876.5 * GAINS[:320], 1e12 * GAINS[:32, None]
+    # The rows with a huge entry share a direction, which may earn an atom.
     model = getattr(learner(7, center=center, max_iter=60), method)(sparse.csr_matrix(rows))
     # So short a fit may leave two atoms mixed, with or without such rows, but finds their span.
     assert np.linalg.norm(atoms @ np.linalg.qr(model.components_.T)[0], axis=1).min() > 0.99
     assert model.sigma_ == pytest.approx(0.1, rel=0.3)
     assert np.isfinite(model.score(rows[:100]))
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize(("offset", "padding"), [(3, 0), (0.1, 0), (0, 1)])
+def test_rows_of_padding_do_not_pull_the_mean(offset, padding, method):
+    rows = np.tile(offset + GAINS[:, None] ** 0.5 * EVEN, (16, 1))
+    rows[::5] = padding
+    model = getattr(learner(max_iter=60), method)(rows)
+    assert matched_cosines(model.components_, ATOMS).min() > 0.95
+    np.testing.assert_allclose(model.mean_, offset, atol=0.03)
 
 
 @pytest.mark.parametrize(
@@ -113,10 +123,11 @@ def test_degenerate_data_gives_a_finite_model(rows, method):
     assert np.isfinite(model.transform(rows)).all()
 
 
-def test_a_stream_does_not_depend_on_its_cuts_or_on_being_saved():
+def test_a_stream_does_not_depend_on_its_cuts_or_on_being_saved_between_batches():
     whole, cut = learner().partial_fit(X), learner()
-    for part in np.split(X, [1, 100, 700, 1500]):
-        cut = pickle.loads(pickle.dumps(cut.partial_fit(part)))
+    for part in np.split(X[:1536], [1, 100, 700]):
+        cut.partial_fit(part)
+    cut = pickle.loads(pickle.dumps(cut)).partial_fit(X[1536:])
     np.testing.assert_array_equal(cut.components_, whole.components_)
     np.testing.assert_array_equal(cut.score_samples(X[:20]), whole.score_samples(X[:20]))
 

@@ -9,8 +9,9 @@ import pytest
 from scipy import sparse
 
 from sklearn_sparse import SparseCodingLearner
-from sklearn_sparse._learner import parameters
-from sklearn_sparse._learner.large import arithmetic
+from sklearn_sparse._learner.atoms import nearest_stronger
+from sklearn_sparse._learner.updates import least_squares
+from sklearn_sparse._learner.updates.batch_sums import BatchSums
 from tests.helpers import fixed, matched_cosines, planted, unit_atoms, with_holes
 
 X, ATOMS = planted(
@@ -80,9 +81,10 @@ def test_the_refit_approaches_the_solution_of_its_linear_system(monkeypatch):
     rng = np.random.default_rng(0)
     codes = sparse.random(300, 160, 0.05, "csr", np.float32, rng)
     residuals = (0.1 * rng.normal(size=(300, 40)) + codes.sign() @ ATOMS).astype(np.float32)
-    batch, inertia = arithmetic.Coded([codes], [residuals], None), rng.uniform(0, 5, 160)
-    is_free = np.arange(160) >= 10
+    inertia, is_free = rng.uniform(0, 5, 160), np.arange(160) >= 10
     products, gradient = (codes.T @ codes).toarray(), codes.T @ residuals
+    uses = np.bincount(codes.indices)
+    batch = BatchSums(300, products.__matmul__, gradient, uses, products.diagonal(), *[None] * 4)
     stretches = np.sum(gradient * ATOMS, axis=1)
     one_row = (products.trace() + stretches.sum()) / codes.nnz
     system = (products + np.diag(stretches + inertia + one_row))[10:, 10:]
@@ -90,8 +92,8 @@ def test_the_refit_approaches_the_solution_of_its_linear_system(monkeypatch):
     expected[10:] += 1.5 * np.linalg.solve(system, (gradient - stretches[:, None] * ATOMS)[10:])
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
     for n_steps, error in ((2, 0.2), (20, 1e-5)):
-        monkeypatch.setattr(arithmetic, "_GRADIENT_STEPS", n_steps)
-        moved = arithmetic.refit(ATOMS, batch, inertia, ~is_free, False, slice(None)).atoms
+        monkeypatch.setattr(least_squares, "_SOLVER_STEPS", n_steps)
+        moved = least_squares.refit(ATOMS, batch, inertia, ~is_free, False)[0]
         assert np.linalg.norm(moved - expected) < error * np.linalg.norm(ATOMS - expected)
 
 
@@ -100,17 +102,18 @@ def test_the_nearest_stronger_atom(signed):
     rng = np.random.default_rng(0)
     atoms, strengths = unit_atoms(600, 8, rng), rng.random(600)
     cosines = (np.abs if signed else np.array)(atoms @ atoms.T) * (strengths > strengths[:, None])
-    nearest, found = arithmetic.nearest_stronger(atoms, strengths, signed)
+    nearest, found = nearest_stronger(atoms, strengths, signed)
     np.testing.assert_allclose(found, cosines.max(axis=1), atol=1e-6)
     np.testing.assert_array_equal(nearest[found > 0], cosines.argmax(axis=1)[found > 0])
 
 
 @pytest.mark.parametrize("params", KINDS)
-def test_a_stream_depends_neither_on_its_cuts_nor_on_being_saved(early, params):
-    whole = SparseCodingLearner(**BRIEF, **params).partial_fit(X[:3000])
-    cut = SparseCodingLearner(**BRIEF, **params)
-    for piece in np.split(X[:3000], [30, 700, 1024]):
-        cut = pickle.loads(pickle.dumps(cut.partial_fit(piece)))
+def test_a_stream_depends_neither_on_its_cuts_nor_on_being_saved_between_batches(early, params):
+    whole = SparseCodingLearner(**BRIEF, **params, batch_size=512).partial_fit(X[:3000])
+    cut = SparseCodingLearner(**BRIEF, **params, batch_size=512)
+    for piece in np.split(X[:1024], [30, 700]):
+        cut.partial_fit(piece)
+    cut = pickle.loads(pickle.dumps(cut)).partial_fit(X[1024:3000])
     assert whole.n_iter_ == 5
     np.testing.assert_array_equal(cut.components_, whole.components_)
     assert cut.beta_ == whole.beta_
@@ -134,6 +137,9 @@ def test_containers_threads_and_units_do_not_matter(early, params, tmp_path):
 def test_dask_workers_code_the_rows(early, monkeypatch):
     monkeypatch.setattr("sklearn_sparse._learner.batches._MAX_LOCAL_SIZE", 0)
     settings = BRIEF | {"fit_method": "map", "max_iter": 4}
+    # Rough codes depend on the other rows of their block, and a chunk ends a block.
+    monkeypatch.setattr("sklearn_sparse._engines.large.lasso._ROUGH_ROUNDS", 100)
+    settings["wild_rows"] = "keep"  # or a worker would judge a long row by its own chunk alone
     expected = SparseCodingLearner(**settings).fit(X)
     model = SparseCodingLearner(**settings).fit(da.from_array(X, chunks=(3000, -1)))
     np.testing.assert_allclose(model.components_, expected.components_, atol=1e-4)
@@ -150,8 +156,7 @@ def test_fixed_atoms_stay_and_are_not_learned_again(early, params):
 
 @brief
 @pytest.mark.parametrize("params", KINDS)
-def test_given_atoms_survive_batches_that_use_each_only_a_few_times(early, monkeypatch, params):
-    monkeypatch.setattr(parameters, "_LARGE_BATCH", 40)
+def test_given_atoms_survive_batches_that_use_each_only_a_few_times(early, params):
     model = SparseCodingLearner(
         dict_init=ATOMS, batch_size=40, max_iter=8, random_state=0, **params
     )

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from sklearn_sparse import SparseCodingLearner
-from sklearn_sparse._learner import near_pairs
 from sklearn_sparse.priors import SpikeAndSlab
-from tests.helpers import fixed, matched_cosines, planted, unit_atoms, with_holes
+from tests.helpers import fixed, matched_cosines, planted, with_holes
 
 X, ATOMS = planted(2000, 10, 6, 0.1, density=0.3)
 FREE = np.array([True, False, True, True, False, True])
@@ -136,12 +135,3 @@ def test_equal_flags_mean_the_one_flag(flag):
 def test_bad_flags_are_refused(params, message):
     with pytest.raises(ValueError, match=message):
         learner(**params).fit(X)
-
-
-def test_near_pairs_in_blocks_are_those_of_the_whole_matrix(monkeypatch):
-    monkeypatch.setattr(near_pairs, "_BLOCK_ENTRIES", 7 * 50)
-    atoms = unit_atoms(50, 4, np.random.default_rng(0))
-    first, second, cosines = near_pairs.near_pairs(atoms, 0.8)
-    whole = np.triu(atoms @ atoms.T, 1)
-    np.testing.assert_array_equal([first, second], np.nonzero(np.abs(whole) > 0.8))
-    np.testing.assert_allclose(cosines, whole[first, second])

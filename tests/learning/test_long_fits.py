@@ -12,9 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn_sparse import SparseCodingLearner
 from sklearn_sparse._learner import schedule
 from sklearn_sparse._learner.state import Progress
-from sklearn_sparse._learner.updates import ascent
+from sklearn_sparse._learner.updates import gradient_ascent
 from sklearn_sparse.priors import CustomPrior
-from tests.helpers import hyperbola, matched_cosines, planted
+from tests.helpers import fixed, hyperbola, matched_cosines, planted
 
 X, ATOMS = planted(2000, 10, 12, 0.1, density=0.2)
 
@@ -102,7 +102,7 @@ def test_ctrl_c_keeps_the_atoms_so_far(monkeypatch):
 
     model = learner(warm_start=True)
     with monkeypatch.context() as patch:
-        patch.setattr(ascent, "update", interrupt)
+        patch.setattr(gradient_ascent, "update", interrupt)
         with pytest.raises(KeyboardInterrupt):
             model.fit(X)
     assert model.n_iter_ >= 20
@@ -210,7 +210,17 @@ def test_tol_zero_runs_all_of_max_iter(params):
         model = learner(tol=0, max_iter=400, **params).fit(X)
     assert model.n_iter_ == 400
     usual = learner(**params).fit(X) if "dict_init" in params else shared_fit(**params)
-    assert model.score(X) > usual.score(X) - 0.05
+    if "fit_method" in params:  # the likelihood is not its objective
+        assert lasso_objective(model, usual.beta_) < lasso_objective(usual, usual.beta_) + 0.05
+    else:
+        assert model.score(X) > usual.score(X) - 0.05
+
+
+def lasso_objective(model, beta):
+    coder = fixed(model.components_, beta, model.sigma_)
+    codes = coder.transform(X - model.mean_)
+    misfit = np.sum((X - model.inverse_transform(codes)) ** 2) / (2 * model.sigma_**2)
+    return (misfit + beta * np.abs(codes).sum()) / len(X)
 
 
 @pytest.mark.parametrize("fit_method", ["marginal", "map"])

@@ -49,7 +49,7 @@ def test_columns_may_have_any_units(sigma):
 def test_a_sigma_for_each_column_gives_what_standardising_gives():
     wine = load_wine().data
     model, standard = learner("scale_per_feature").fit(wine), learner("scale").fit(scale(wine))
-    np.testing.assert_allclose(model.sigma_, wine.std(axis=0) / 2)
+    np.testing.assert_allclose(model.sigma_, 0.035 * 13**0.5 * wine.std(axis=0))
     ours = (rebuilt(model, wine) - wine.mean(axis=0)) / wine.std(axis=0)
     np.testing.assert_allclose(ours, rebuilt(standard, scale(wine)), atol=1e-6)
 
@@ -71,9 +71,11 @@ def test_a_model_with_noise_per_feature_is_rebuilt_from_its_attributes():
 
 
 def test_a_stream_with_holes_learns_each_features_noise():
-    """The stream is long enough to leave the warm-up. Five seeds err by 7% to 13%."""
-    model = learner("learn_per_feature").partial_fit(with_holes(np.tile(X * UNITS, (28, 1)), 0.1))
-    np.testing.assert_allclose(model.sigma_ / UNITS, SIGMA, rtol=0.2)
+    """With 12 features the likelihood could not tell the quietest one's noise from its signal."""
+    sigma, units = np.geomspace(0.15, 0.8, 30), np.resize(UNITS, 30)
+    rows = planted(30_000, 30, 4, 0)[0] + sigma * np.random.default_rng(1).normal(size=(30_000, 30))
+    model = learner("learn_per_feature").partial_fit(with_holes(rows * units, 0.1))
+    np.testing.assert_allclose(model.sigma_ / units, sigma, rtol=0.2)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +102,7 @@ def test_a_sigma_at_its_floor_says_so():
         pytest.warns(UserWarning, match="very different units"),
         pytest.warns(UserWarning, match="sigma stopped at its floor.*learn_per_feature"),
     ):
-        SparseCodingLearner(sigma="learn", random_state=0).fit(load_wine().data)
+        SparseCodingLearner(sigma="learn", random_state=0).fit(load_breast_cancer().data)
     with pytest.warns(UserWarning, match=r"floor in column\(s\) \[0, 12\]"):
         learner("learn_per_feature").fit(np.hstack([X, X[:, :1]]))
 

@@ -115,6 +115,6 @@ def test_a_stream_tracks_the_variance_explained():
 
 
 def test_many_unused_atoms_are_counted():
-    rows = planted(600, 20, 2, 0.05)[0]
+    rows = planted(600, 20, 1, 0.05)[0]
     with pytest.warns(UserWarning, match="of 24 atoms are unused.*lower n_components"):
-        SparseCodingLearner(24, prior="spike_and_slab", random_state=0).fit(rows)
+        SparseCodingLearner(24, prior="spike_and_slab", sigma=0.2, random_state=0).fit(rows)

@@ -41,19 +41,77 @@ def test_a_stream_leaves_out_wild_rows_too():
     assert matched_cosines(model.components_, ATOMS).mean() > 0.97
 
 
-def n_wild(rows, per_feature=False, weights=None):
+def surveyed(rows, per_feature=False, weights=None):
     data, sigma = Rows(rows), "scale_per_feature" if per_feature else "scale"
     plan = make_plan(SparseCodingLearner(2, sigma=sigma), data, streaming=False)
-    return survey(data, weights, plan).n_wild
+    return survey(data, weights, plan)
+
+
+def n_wild(*arguments, **options):
+    return surveyed(*arguments, **options).n_wild
 
 
 @pytest.mark.parametrize("density", [0.1, 0.25, 1])
 @pytest.mark.parametrize("seed", range(5))
-def test_rows_of_a_hundred_times_the_median_norm_are_wild(seed, density):
+def test_long_rows_are_kept_and_set_neither_the_mean_nor_the_spread(seed, density):
     rows = planted(4000, 16, 24, 0.1, density, seed)[0]
-    norms = np.linalg.norm(rows, axis=1, keepdims=True)
+    norms, spread = np.linalg.norm(rows, axis=1, keepdims=True), rows.std()
     rows[:8] *= 100 * np.median(norms) / norms[:8]
-    assert n_wild(rows) == 8
+    found = surveyed(rows)
+    assert (found.n_wild, found.rows.n_rows) == (0, 4000)
+    assert found.moments.spread == pytest.approx(spread, rel=0.03)
+    np.testing.assert_allclose(found.moments.means, rows[8:].mean(axis=0), atol=0.01 * spread)
+
+
+KINDS = [{}, {"sigma": "learn"}, {"prior": "spike_and_slab", "sigma": "learn"}]
+
+
+@pytest.mark.parametrize("params", [*KINDS, {"fit_method": "map"}], ids=list)
+def test_a_single_huge_row_is_harmless(params):
+    rows = X[:200].copy()
+    rows[7] = 1e6 * np.random.default_rng(0).normal(size=16)
+    clean, model = (
+        SparseCodingLearner(8, random_state=0, **params).fit(each) for each in (X[:200], rows)
+    )
+    assert (model.sigma_, model.beta_) == pytest.approx((clean.sigma_, clean.beta_), rel=0.03)
+    assert matched_cosines(model.components_, ATOMS).mean() > 0.98
+
+
+@pytest.mark.parametrize("params", KINDS, ids=list)
+def test_a_rare_source_150_times_the_rest_gets_an_atom(params):
+    rows, atoms = planted(6000, 16, 9, 0.1, density=0.25 * (np.arange(9) < 8), seed=4)
+    rows[:20] += np.outer(np.linspace(100, 200, 20) * 4 * rows.std(), atoms[8])
+    model = SparseCodingLearner(9, random_state=0, **params).fit(rows)
+    assert matched_cosines(model.components_, atoms).min() > 0.99
+
+
+@pytest.mark.parametrize("fit_method", ["marginal", "map"])
+def test_a_loud_minority_leaves_the_other_rows_coded_as_without_it(fit_method):
+    rows, is_quiet = X.copy(), np.arange(len(X)) % 50 > 0
+    rows[~is_quiet] += 30 * X.std() * np.where(np.arange(16) % 2, 1, -1)
+    clean, model = (
+        SparseCodingLearner(9, fit_method=fit_method, random_state=0).fit(each)
+        for each in (X, rows)
+    )
+    assert model.sigma_ == pytest.approx(clean.sigma_, rel=0.05)
+    errors = [np.std((m.inverse_transform(m.transform(X)) - X)[is_quiet]) for m in (clean, model)]
+    assert errors[1] < 1.1 * errors[0]
+    assert matched_cosines(model.components_, ATOMS).min() > 0.95
+
+
+@pytest.mark.parametrize("share", [0.23, 0.7])
+def test_pixels_that_are_placeholders_in_every_band_change_nothing(share):
+    is_void = np.random.default_rng(0).random(len(X)) < share
+    with pytest.warns(UserWarning, match=f"^{is_void.sum()} wild row"):
+        model = SparseCodingLearner(8, random_state=0).fit(np.where(is_void[:, None], -9999, X))
+    clean = SparseCodingLearner(8, random_state=0).fit(X[~is_void])
+    np.testing.assert_allclose(model.components_, clean.components_, atol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_placeholder_in_every_row_is_refused(method):
+    with pytest.raises(ValueError, match="Every row of X holds a placeholder"):
+        getattr(SparseCodingLearner(2), method)(with_sentinels(X, len(X))[0])
 
 
 @pytest.mark.parametrize("n_rows", [60, 256, 5000])
@@ -91,7 +149,7 @@ def test_a_burst_of_sentinels_does_not_spoil_a_stream(batch_size):
     rows[1000:1015, 3] = -9999
     with pytest.warns(UserWarning, match="^15 wild row"):
         model = SparseCodingLearner(8, batch_size=batch_size, random_state=0).partial_fit(rows)
-    assert model.sigma_ == pytest.approx(X.std() / 2, rel=0.05)
+    assert model.sigma_ == pytest.approx(0.035 * 4 * X.std(), rel=0.05)
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
@@ -134,7 +192,7 @@ def test_weights_count_as_repeated_rows(weight, is_sentinel):
         rows[:30, 3] = -9999
     else:
         rows[:30] += 300
-    expected = 30 if is_sentinel and weight < 50 else 0
+    expected = 30 if is_sentinel else 0
     assert n_wild(rows, weights=weights.astype(float)) == expected
     assert n_wild(np.repeat(rows, weights, axis=0)) == weight * expected
 
@@ -152,7 +210,7 @@ def test_sentinels_are_found_in_a_streams_first_batch():
     rows[10:30, 3] = -9999
     with pytest.warns(UserWarning, match="^20 wild row"):
         model = SparseCodingLearner(8, random_state=0).partial_fit(rows)
-    assert model.sigma_ == pytest.approx(X.std() / 2, rel=0.05)
+    assert model.sigma_ == pytest.approx(0.035 * 4 * X.std(), rel=0.05)
 
 
 @pytest.mark.parametrize("per_feature", [False, True])
@@ -176,7 +234,7 @@ def test_a_stream_of_whole_numbers_keeps_its_spikes():
     spikes = (rng.random((2560, 16)) < 0.001) * rng.integers(100, 900, (2560, 16))
     rows = rng.integers(-5, 6, spikes.shape) + spikes
     model = SparseCodingLearner(2, sigma=3, random_state=0).partial_fit(rows)
-    np.testing.assert_allclose(model.mean_, rows.mean(axis=0))
+    assert model._state.moments.n_rows == len(rows)
 
 
 @pytest.mark.parametrize("per_feature", [False, True])

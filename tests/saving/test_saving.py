@@ -12,14 +12,16 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import normalize
 
 from sklearn_sparse import SparseCodingLearner
 from sklearn_sparse._learner import saved_state
+from sklearn_sparse._learner.state import State
 from sklearn_sparse._saving import estimator as _saving
 from sklearn_sparse.priors import CustomPrior
-from tests.helpers import ESTIMATOR_CLASSES, hyperbola, planted
+from tests.helpers import ESTIMATOR_CLASSES, fixed, hyperbola, matched_cosines, planted
 
-X = planted(82_000, 5, 6, 0.1, density=0.3)[0]
+X, ATOMS = planted(82_000, 5, 6, 0.1, density=0.3)
 SAVED = Path(__file__).parents[1] / "saved"
 
 
@@ -43,7 +45,7 @@ joblib.dump([(m.transform(X), m.partial_fit(X).transform(X)) for m in models], s
 
 
 def test_a_new_process_gives_identical_codes_and_resumes_exactly(tmp_path):
-    models = [SparseCodingLearner(6, random_state=0).partial_fit(X[:n]) for n in (700, 80_000)]
+    models = [SparseCodingLearner(6, random_state=0).partial_fit(X[:n]) for n in (768, 79_872)]
     assert [model._state.stage.name for model in models] == ["warm-up", "marginal"]
     rest = X[-1500:]
     joblib.dump((models, rest), tmp_path / "in")
@@ -55,6 +57,50 @@ def test_a_new_process_gives_identical_codes_and_resumes_exactly(tmp_path):
     for model, (codes, resumed) in zip(models, joblib.load(tmp_path / "out"), strict=True):
         np.testing.assert_array_equal(codes, model.transform(rest))
         np.testing.assert_array_equal(resumed, model.partial_fit(rest).transform(rest))
+
+
+def saved_arrays(value):
+    if isinstance(value, dict):
+        return [array for each in value.values() for array in saved_arrays(each)]
+    return [value] if isinstance(value, np.ndarray) and value.dtype.kind == "f" else []
+
+
+@pytest.mark.filterwarnings("ignore:fit stopped")
+@pytest.mark.parametrize("params", [{}, {"prior": "spike_and_slab"}, {"gains": "learn"}], ids=list)
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("n_rows", [100, 700, 5000])
+def test_a_saved_model_holds_no_training_row(n_rows, method, params):
+    rows = planted(n_rows, 30, 40, 0.1)[0] + 1
+    model = getattr(SparseCodingLearner(8, max_iter=30, random_state=0, **params), method)(rows)
+    saved = pickle.dumps(model)
+    assert not any(row[:3].tobytes() in saved for row in rows[-300:])
+    for array in saved_arrays(model.__getstate__()):
+        if array.ndim == 2 and array.shape[1] == 30:  # nor one that was only centred and scaled
+            for each in (rows, rows - model.mean_):
+                assert np.abs(normalize(array) @ normalize(each).T).max() < 0.98
+    np.testing.assert_array_equal(
+        pickle.loads(saved).transform(rows[:9]), model.transform(rows[:9])
+    )
+
+
+def test_a_stream_that_is_saved_after_every_few_rows_still_learns():
+    model = SparseCodingLearner(6, random_state=0)
+    for rows in np.split(X[:20_000], 200):
+        model = pickle.loads(pickle.dumps(model.partial_fit(rows)))
+    assert matched_cosines(model.partial_fit(X[-256:]).components_, ATOMS).mean() > 0.97
+
+
+@pytest.mark.parametrize(
+    "params", [{}, {"fit_method": "map"}, {"prior": "spike_and_slab"}], ids=list
+)
+def test_a_fit_goes_on_without_the_optimisers_memory(params, monkeypatch):
+    model = SparseCodingLearner(6, random_state=0, **params).fit(X[:3000])
+    saved = pickle.dumps(model)
+    monkeypatch.setattr(saved_state, "_STAMP", "that of a later release")
+    loaded = pickle.loads(saved)
+    assert loaded._state.placeholders is None
+    scores = [each.partial_fit(X[3000:6000]).score(X[-1000:]) for each in (model, loaded)]
+    assert scores[1] > scores[0] - 0.02
 
 
 def test_a_newer_format_is_refused(monkeypatch):
@@ -90,14 +136,21 @@ def test_a_format_1_model_keeps_its_results_and_resumes(kind):
     steps = model.n_iter_
     model.partial_fit(np.tile(rows, (20, 1)))
     assert model.n_iter_ >= steps + 3
-    assert model.beta_ == pytest.approx(record["resumed_beta"], rel=0.05)
-    if kind in ("first_rows", "warm_up_stream"):
-        # That release's warm-up had another lasso penalty, so the atoms go elsewhere, but as far.
-        then = {"dict_init": record["resumed_atoms"], "beta": record["resumed_beta"]}
-        then = SparseCodingLearner(**then, sigma=model.sigma_, fit_dict=False).fit(rows)
-        assert model.score(rows) >= then.score(rows)
-    else:
-        np.testing.assert_allclose(model.components_, record["resumed_atoms"], atol=0.05)
+    assert_as_good(model, record["resumed_atoms"], rows)
+
+
+def assert_as_good(model, atoms_then, rows):
+    """As the release that saved the model was, after it had gone on with the same rows.
+
+    That release took other steps, so the atoms may differ. Both sets code the rows by one lasso.
+    """
+    rows = np.nan_to_num(rows - model.mean_) / model.sigma_
+    objectives = []
+    for atoms in (model.components_, np.array(atoms_then)):
+        atoms = normalize(atoms / model.sigma_)
+        codes = fixed(atoms, rows.std(), positive_code=model.positive_code).transform(rows)
+        objectives.append(np.sum((rows - codes @ atoms) ** 2) / 2 + rows.std() * abs(codes).sum())
+    assert objectives[0] < 1.02 * objectives[1]
 
 
 # Written when each format was released: every estimator and option, and what its methods gave.
@@ -132,9 +185,18 @@ def test_a_model_of_format_2_or_3_loads_whole_and_keeps_its_results(kind):
         is_sampled = "spike" in kind and method != "transform"
         np.testing.assert_allclose(found, expected, atol=0.6 if is_sampled else 1e-5, rtol=1e-6)
     if "resumed_atoms" in record:
-        steps = model.n_iter_
+        steps, score = model.n_iter_, model.score(rows)
         assert model.partial_fit(np.tile(rows, (30, 1))).n_iter_ > steps
-        np.testing.assert_allclose(model.components_, record["resumed_atoms"], atol=0.05)
+        if "spike" in kind:  # a lasso's objective is not the one that these atoms minimise
+            assert model.score(rows) > score
+        else:
+            assert_as_good(model, record["resumed_atoms"], rows)
+    if "stream" in record:
+        rows, share = record["stream"], np.mean(model.sigma_ / record["stream"].std(axis=0))
+        score = model.score(rows)
+        assert model.partial_fit(rows).score(rows) > score - 0.05
+        assert model.set_params(warm_start=True, max_iter=3000).fit(rows).score(rows) > score - 0.05
+        assert np.mean(model.sigma_ / rows.std(axis=0)) == pytest.approx(share, rel=0.2)
 
 
 @pytest.mark.parametrize("kind", RECORDS)
@@ -148,19 +210,10 @@ def test_a_change_of_default_does_not_alter_a_saved_model(kind, monkeypatch):
         np.testing.assert_array_equal(getattr(after, name), getattr(before, name))
 
 
-def test_format_2_covers_every_estimator_and_every_part_of_the_learning_state():
-    saved = b"".join(record["model"] for record in FORMAT_2.values())
-    estimators = ["SparseCodingLearner", "SparseCodingImputer", "PatchFeatures", "PatchRestorer"]
-    added_in_format_3 = {"gain prior"}
-    added_in_format_3 |= {"lasso", "support warm-up", "support", "record"}
-    for name in [*estimators, *(kind for kind, _ in saved_state._LAYOUT.values())]:
-        assert (name.encode() in saved) == (name not in added_in_format_3)
-
-
-def test_format_3_covers_every_estimator_and_every_part_of_the_learning_state():
+def test_the_fixtures_cover_every_estimator_and_every_stage():
     saved = b"".join(record["model"] for record in FORMAT_3.values())
-    estimators = [cls.__name__ for cls in ESTIMATOR_CLASSES]
-    for name in [*estimators, *(kind for kind, _ in saved_state._LAYOUT.values())]:
+    stages = ["warm-up", "map", "marginal", "em", "lasso", "support warm-up", "support"]
+    for name in [*(cls.__name__ for cls in ESTIMATOR_CLASSES), *stages, "gain prior"]:
         assert name.encode() in saved
 
 
@@ -168,10 +221,9 @@ def test_an_unfitted_format_1_model_loads_and_fits():
     assert pickle.loads(KINDS["unfitted"]["model"]).fit(X[:300]).beta_ == 2
 
 
-@pytest.mark.parametrize("cls", saved_state._LAYOUT, ids=lambda cls: cls.__name__)
-def test_the_format_states_every_field_of_the_learning_state(cls):
-    names = getattr(cls, "_fields", None) or [field.name for field in dataclasses.fields(cls)]
-    assert sorted(names) == sorted(saved_state._LAYOUT[cls][1].values())
+def test_the_format_states_every_field_of_the_learning_state():
+    stated = {*saved_state._LASTING, *saved_state._MEMORY, "moments", "gains", "backlog"}
+    assert {field.name for field in dataclasses.fields(State)} == stated
 
 
 def test_a_model_saved_in_mid_fit_holds_nothing_of_the_pipeline():

@@ -11,11 +11,9 @@ from ..._model.gains import FLOOR
 from ..._model.standard import StandardForm
 from ..._parallel import map_blocks
 from ..._types import Array
-from .. import batches, schedule
-from ..large.lasso import LassoStage
-from ..large.spike_slab import SupportWarmUp
+from .. import schedule
 from ..plan import Plan
-from ..stages.warm_up import WarmUp
+from ..stages.lasso import LassoStage
 from ..state import Purpose, Slope, State
 from . import prior, sizes
 
@@ -23,14 +21,16 @@ _BLOCK = 128  # rows
 _PRIOR_RATE, _MEAN_RATE = 0.5, 0.1  # a batch's weight in each running average, at the highest rate
 
 
-def step(state: State, plan: Plan, data: Rows, level: int) -> tuple[State, list[Slope]]:
+def step(
+    state: State, plan: Plan, data: Rows, index: Array, level: int
+) -> tuple[State, list[Slope]]:
     """Give the stage a levelled batch, and learn the gains' prior and the mean from it."""
     assert state.gains is not None
-    rows, rate = data.take(batches.draw(state, plan, data)), schedule.rate(level)
-    gains, own_slopes, is_search = state.gains, [], _is_search(state, plan, level)
+    rows, rate = data.take(index), schedule.rate(level)
+    gains, own_slopes, is_search = state.gains, [], state.stage.name == "warm-up"
     if plan.streaming or not is_search:  # else beta and sigma are not fitted yet
         curves = _curves(state, plan, rows, rough=True).lowered(gains.offset)
-        points = posterior(curves, prior.open_minded(gains))
+        points = posterior(curves, prior.widened(gains))
         shares = prior.batch_shares(gains, points)
         own_slopes = [] if plan.fit_dict else [prior.slope(gains, shares)]
         gains = prior.update(gains, shares, _PRIOR_RATE * rate, state.moments.n_rows)
@@ -44,10 +44,11 @@ def step(state: State, plan: Plan, data: Rows, level: int) -> tuple[State, list[
         # With an offset that is one step old, it and sigma would chase each other in circles.
         drawn = drawn - (gains.offset - state.gains.offset)
 
-    new, slopes = state, own_slopes
+    new, slopes, is_kept = state, own_slopes, ~sizes.is_extra_copy(rows)
+    rows, drawn, expected, is_flat = (part[is_kept] for part in (rows, drawn, expected, is_flat))
     if plan.fit_dict or plan.learns_hyperparameters:
         batch = sizes.as_batch(rows, state.moments.means * plan.center, drawn, is_flat)
-        new, slopes = state.stage.step(state, plan, Rows(batch), level)
+        new, slopes = state.stage.step(state, plan, Rows(batch), np.arange(len(batch)), level)
         slopes = slopes and slopes + own_slopes
     new = replace(new, gains=gains)
     return _move_mean(new, rows, expected, _MEAN_RATE * rate) if plan.center else new, slopes
@@ -61,16 +62,9 @@ def as_levelled(state: State, plan: Plan, rows: Array) -> Array:
     return sizes.levelled(rows, state.moments.means * plan.center, np.log(gains))
 
 
-def _is_search(state: State, plan: Plan, level: int) -> bool:
-    """Whether the stage is still looking for atoms, under a lasso of its own."""
-    if isinstance(state.stage, LassoStage):
-        return plan.fit_dict and level == 0
-    return isinstance(state.stage, WarmUp | SupportWarmUp)
-
-
 def _log_sizes(state: State, plan: Plan, rows: Array) -> Array:
     """As the search sees the rows, or its whitening would make rows of mere noise the largest."""
-    if not (isinstance(state.stage, WarmUp) and (whitening := state.stage.whitening)):
+    if not (isinstance(state.stage, LassoStage) and (whitening := state.stage.whitening)):
         return sizes.log_gains(rows, state.moments, plan)
     seen = whitening.apply((rows - state.moments.means * plan.center) / state.column_scales)
     return sizes.log_sizes(seen / (state.scaled_moments.spread * whitening.power_ratio**0.5))

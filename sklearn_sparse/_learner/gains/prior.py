@@ -41,7 +41,7 @@ def first_prior(log_gains: Array, n_rows: int) -> GainPrior:
     return _from_shares(Shares.of(weights, np.append(FLOOR, centres), variances), n_rows, 0.0)
 
 
-def open_minded(prior: GainPrior) -> GainPrior:
+def widened(prior: GainPrior) -> GainPrior:
     """With a last, broad component, so that even a huge row is levelled."""
     return prior._replace(
         weights=np.append(np.maximum(prior.weights, _SURPRISE), _SURPRISE),
@@ -51,7 +51,7 @@ def open_minded(prior: GainPrior) -> GainPrior:
 
 
 def batch_shares(prior: GainPrior, points: Points) -> Shares:
-    """From the posterior under `open_minded`. The widest component takes in the surprises."""
+    """From the posterior under `widened`. The widest component takes in the surprises."""
     found = np.mean(Shares.of(*points.by_component()), axis=1)
     found[:, 1 + np.argmax(prior.spreads[1:])] += found[:, -1]
     return Shares(*found[:, :-1])

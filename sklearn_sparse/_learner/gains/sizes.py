@@ -9,11 +9,25 @@ import numpy as np
 from ..._model.gains import FLOOR
 from ..._types import Array
 from ..._vectors import row_sizes
+from ..long_rows import RobustFrame
 from ..moments import Moments
 from ..plan import Plan
-from ..starting.wild_rows import robust_frame
 
 _CENTRE_ROUNDS = 20
+_MANY_COPIES = 4  # times as many as the median row has
+
+
+def is_extra_copy(rows: Array) -> Array:
+    """The copies, beyond the first, of a row that recurs far more often than most, as padding does.
+
+    With the mean upon them their gain would be next to zero, and their density unbounded. So they
+    would pull the mean onto themselves, and the true mean would take the atoms.
+    """
+    keys = np.sum(np.nan_to_num(rows) * np.sin(np.arange(1, rows.shape[1] + 1)), axis=1)
+    _, firsts, groups, counts = np.unique(keys, True, True, True)
+    is_extra = counts[groups] > _MANY_COPIES * np.median(counts)
+    is_extra[firsts] = False
+    return is_extra
 
 
 def log_gains(rows: Array, moments: Moments, plan: Plan) -> Array:
@@ -40,7 +54,8 @@ def as_batch(rows: Array, mean: Array, log_gains: Array, is_flat: Array) -> Arra
 
 def first_moments(sample: Array, plain: Moments, plan: Plan) -> Moments:
     """Of the levelled rows, from a `sample` of them and the `plain` moments of all."""
-    centres, scales = robust_frame(sample, plan.noise_per_feature, plan.center)
+    sample = sample[~is_extra_copy(sample)]
+    centres, scales, _ = RobustFrame.fit(sample, plan.noise_per_feature, plan.center)
     sizes = row_sizes((sample - centres) / scales)
     if not sizes.any():
         return plain
@@ -66,7 +81,7 @@ def first_moments(sample: Array, plain: Moments, plan: Plan) -> Moments:
 def merged(past: Moments, rows: Array, weights: Array, plan: Plan) -> Moments:
     """Add a batch of a stream. The typical size is a geometric mean, and the mean is left alone."""
     own = log_gains(rows, past, plan)
-    loud, whole = own > FLOOR, past.merge(Moments.of(rows, weights))
+    loud, whole = (own > FLOOR) & ~is_extra_copy(rows), past.merge(Moments.of(rows, weights))
     if not (past.power(plan.center) and loud.any()):
         return whole
     is_new, centres = past.counts == 0, past.means * plan.center

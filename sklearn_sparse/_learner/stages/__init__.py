@@ -1,1 +1,1 @@
-"""The phases of a fit. Each draws a batch, and applies the updates that suit its objective."""
+"""The phases of a fit. Each learns from a batch, by the updates that suit its objective."""

@@ -1,106 +1,99 @@
-"""The final stage under the spike-and-slab prior.
-
-From time to time it looks for surplus atoms. While the learning rate is at its highest they start
-again from badly fitted rows, which finds the rare sources. After that, `prune` removes them.
-"""
+"""The final stage under the spike-and-slab prior: online EM."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from ..._data.rows import Rows
-from ..._model.standard import StandardForm
 from ..._types import Array
-from .. import batches, schedule
+from ...priors._spike_slab import SpikeSlabDensity
+from .. import schedule
 from ..plan import Plan
-from ..schedule import atom_slope
 from ..state import Purpose, Slope, Stage, State
-from ..updates import descent, expectations, noise, redraw, surplus
-from ..updates.expectations import Expectations
-from ..updates.surplus import Tally
+from ..updates import least_squares, noise, spike_slab_prior, wasted_atoms
+from ..updates.batch_sums import Coder
+from ..updates.record import Record, batch_weight
 
-_SEARCH_ROUNDS = 4
+_SETTLING_STEPS = 5  # for which the atoms wait, while the prior finds its level
+_ROWS_PER_VERDICT = 20  # for each atom
+_MIN_VERDICT_ROWS = 2000  # so that a rare atom of a small model is seen
+_SEARCH_ROUNDS = 8  # of verdicts, for which the highest rate lasts while atoms are redrawn
+_DEVIATIONS = 3  # of a Poisson count
 
 
 @dataclass(frozen=True, eq=False)
 class EmStage(Stage):
     name = "em"
-    expectations: Expectations | None = None
-    tally: Tally | None = None
+    record: Record | None = None
     n_steps: int = 0
-    is_lean: bool = False  # whether the last verdict found no surplus atom
+    is_lean: bool = False  # whether the last verdict found no wasted atom
 
-    def step(self, state: State, plan: Plan, data: Rows, level: int) -> tuple[State, list[Slope]]:
-        form, seed = (
-            StandardForm(state.model(plan)),
-            int(state.rng(Purpose.SAMPLER).integers(2**63)),
-        )
-        index, rate = batches.draw(state, plan, data), schedule.rate(level)
-        batch = data.reduce(partial(expectations.statistics, form, seed, plan.n_jobs), index)
-        slopes = expectations.slopes(state, plan, form, batch)
+    def step(
+        self, state: State, plan: Plan, data: Rows, index: Array, level: int
+    ) -> tuple[State, list[Slope]]:
+        n_atoms, rate = len(state.atoms), schedule.rate(level)
+        record, model = self.record or Record.blank(n_atoms), state.model(plan)
+        # A row that the model cannot explain takes in any atoms to fill it up. Each seems needed,
+        # though another would do as well. So only supports of a usual size testify to worths.
+        usual = record.per_row(record.uses).sum() if self.record else np.inf
+        max_support = usual + _DEVIATIONS * (usual + 1) ** 0.5
+        coder = Coder(model, state.row_limit(plan), plan.n_jobs, max_support=max_support)
+        batch = coder.expected_sums(data, index, state.sampler_seed)
+        assert isinstance(model.density, SpikeSlabDensity)
+        slabs = model.density.width * state.widths
+        slopes = spike_slab_prior.slopes(model.density.logits(n_atoms), slabs, batch)
+
+        is_settling = self.n_steps < _SETTLING_STEPS
+        weight = max(batch_weight(batch.n_rows, n_atoms, rate), 0.5 * is_settling)
+        record, is_lean = record.after(batch, weight), self.is_lean
         if plan.fit_dict:
-            slopes.append(atom_slope(state, batch.gradient * state.widths[:, None] / batch.n_rows))
-
-        weight = descent.batch_weight(batch.n_rows, len(state.atoms), rate)
-        is_settling = self.n_steps < schedule.SETTLING_STEPS
-        weight = max(weight, 0.5) if is_settling else weight
-        memory = expectations.average(self.expectations, form, batch, weight)
+            gradient = batch.gradient / (state.sigma**2 * batch.n_rows)
+            slopes.append(schedule.atom_slope(state.atoms, gradient, state.column_scales))
         if plan.fit_dict and (level or not is_settling):
-            state, memory = expectations.update_atoms(state, plan, memory)
-        state = expectations.update_prior(
-            state, plan, memory, min(2 * batch.n_rows / weight, state.moments.n_rows)
-        )
+            inertia, is_fixed = record.with_full_inertia().inertia, state.is_fixed(plan)
+            atoms, inertia = least_squares.refit(
+                state.atoms, batch, inertia, is_fixed, plan.positive_dict
+            )
+            state, record = replace(state, atoms=atoms), record._replace(inertia=inertia)
+        if plan.learns_noise:
+            excess = (batch.squared_errors - batch.n_observed) / batch.n_rows
+            slopes.append(noise.slope(state, plan, excess))
+
+        verdict_rows = max(_ROWS_PER_VERDICT * n_atoms, _MIN_VERDICT_ROWS)
+        if is_settling:
+            record = record.judged(index[:0])
+        elif plan.fit_dict and record.n_unjudged[0] >= verdict_rows:
+            price = wasted_atoms.information_price(plan.n_features, state.moments.n_rows)
+            wasted = wasted_atoms.find(
+                state.atoms, record, state.is_fixed(plan), True, state.sigma, price
+            )
+            is_lean, redrawn = not len(wasted), wasted[:0]
+            if level == 0:
+                rng = state.rng(Purpose.REDRAW)
+                atoms, redrawn = wasted_atoms.redraw(
+                    state.atoms, wasted, batch.worst_residuals, plan.positive_dict, rng
+                )
+                state = replace(state, atoms=atoms)
+            elif plan.prunes_now and not is_lean:
+                kept = np.delete(np.arange(n_atoms), wasted)
+                state, record, slopes = state.with_only(kept), record.only(kept), []
+            record = record.judged(redrawn)
+        state = spike_slab_prior.refit(state, plan, record)
         if plan.learns_noise:
             state = noise.update(state, plan, batch.squared_errors, batch.n_observed, rate)
-
-        tally = Tally.after(self.tally, batch) if plan.fit_dict and not is_settling else None
-        stage = EmStage(memory, tally, self.n_steps + 1, self.is_lean)
-        if tally and tally.is_complete:
-            wasted = surplus.find(state, plan, tally, memory.activations)
-            stage = replace(stage, tally=None, is_lean=not len(wasted))
-            if len(wasted) and level == 0:
-                state, memory = _restarted(state, plan, memory, wasted, batch.spares)
-            elif len(wasted) and plan.prunes_now:
-                state, memory, slopes = *_without(state, plan, memory, wasted), []
         # New atoms need the highest rate, so the schedule waits for a few rounds of them.
-        search_rows = _SEARCH_ROUNDS * surplus.rows_for_verdict(len(state.atoms)) * plan.fit_dict
-        if level == 0 and not stage.is_lean and self.n_steps * plan.batch_size < search_rows:
+        is_searching = self.n_steps * self.batch_size(plan) < _SEARCH_ROUNDS * verdict_rows
+        if plan.fit_dict and level == 0 and is_searching and not is_lean:
             slopes = []
-        return replace(state, stage=replace(stage, expectations=memory)), slopes
+        return replace(state, stage=EmStage(record, self.n_steps + 1, is_lean)), slopes
 
     def window_rows(self, state: State, plan: Plan) -> float:
-        return descent.window_rows(state)
+        return schedule.least_squares_window(state.moments.n_rows, state.atoms)
 
     def suits(self, plan: Plan) -> bool:
         return plan.has_spike
 
     def finish(self, state: State, plan: Plan) -> State:
         return replace(state, converged=self.is_lean or not plan.prunes_now)
-
-
-def _restarted(
-    state: State, plan: Plan, memory: Expectations, wasted: Array, spares: list[Array]
-) -> tuple[State, Expectations]:
-    """New atoms in place of the wasted ones, with no history."""
-    atoms = state.atoms.copy()
-    new = redraw.overwrite(atoms, wasted, spares, state, plan)
-    products, gradient, activations = (part.copy() for part in memory)
-    products[new] = products[:, new] = gradient[new] = activations[new] = 0
-    return replace(state, atoms=atoms), Expectations(products, gradient, activations)
-
-
-def _without(
-    state: State, plan: Plan, memory: Expectations, wasted: Array
-) -> tuple[State, Expectations]:
-    kept = np.delete(np.arange(len(state.atoms)), wasted)
-    state = state.with_only(kept, min(state.progress.level, 1))
-    memory = memory._replace(
-        code_products=memory.code_products[np.ix_(kept, kept)],
-        gradient=memory.gradient[kept],
-        activations=memory.activations[kept],
-    )
-    n_rows = state.moments.n_rows
-    return expectations.update_prior(state, plan, memory, n_rows), memory

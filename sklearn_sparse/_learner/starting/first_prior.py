@@ -9,18 +9,17 @@ from scipy.special import expit
 from ...priors._density import Density, with_scale
 from ...priors._spike_slab import SpikeSlabDensity
 from ..plan import Plan
-from ..updates.widths import TAIL
+from ..updates.hyperparameters import TAIL
 
-_FIRST_LOG_ODDS = 3.0  # against an atom being active
-_FIRST_SHARE = 1 / 16  # active atoms for each feature, in a large dictionary
+_LEAST_LOG_ODDS = 3.0  # against an atom being active
+_FIRST_SHARE = 1 / 16  # active atoms for each feature
 
 
 def first_density(plan: Plan, code_size: float) -> Density:
     """Set whatever is to be learned so that the prior is as wide as Laplace codes of this RMS."""
     if plan.has_spike:
         odds = np.log(plan.n_atoms / (_FIRST_SHARE * plan.n_features))
-        beta = float(odds) if plan.is_large else _FIRST_LOG_ODDS
-        beta = beta if plan.beta == "learn" else float(plan.beta)
+        beta = max(float(odds), _LEAST_LOG_ODDS) if plan.beta == "learn" else float(plan.beta)
         rate = max(expit(-beta), 1e-3)
         prior = with_scale(plan.prior, code_size / rate**0.5) if plan.learns_scale else plan.prior
         return SpikeSlabDensity(prior, beta)

@@ -4,48 +4,43 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._data.rows import Rows
 from ..._model.gains import FLOOR
 from ..._types import Array
-from ..._vectors import normalised, row_sizes, shrink_large_rows
+from ..._vectors import normalised
 from .. import fixed_atoms
-from ..atoms import unit_atoms
+from ..atoms import nearest_stronger, unit_atoms
 from ..gains.prior import first_prior
-from ..gains.sizes import as_batch, log_gains
-from ..large import choose as large
-from ..moments import Moments
-from ..near_pairs import near_pairs
-from ..plan import NOISE_FLOOR, NOISE_SHARE, Plan
-from ..stages.warm_up import WarmUp
+from ..gains.sizes import as_batch, is_extra_copy, log_gains
+from ..long_rows import Limit
+from ..plan import Plan
+from ..stages.lasso import LassoStage, final_stage, search_coder
 from ..stages.whitening import Whitening
 from ..state import State
-from ..updates import noise
+from ..updates import noise, widths
 from .first_prior import first_density
+from .survey import Survey, sample_size
 
 _COPY = 0.9999  # the cosine above which two given atoms count as the same
+_MIXED_ROWS = 3  # in each first atom of a stream
 
 
-def first_state(plan: Plan, moments: Moments, sample: Array, seed: int) -> State:
-    """Start from the plan's given atoms, or else from rows of `sample`."""
-    rng, (sigma, scales) = np.random.default_rng(seed), noise.initial(moments, plan)
-    gains = None
+def first_state(plan: Plan, data: Survey, seed: int) -> State:
+    """Start from the plan's given atoms, or else from rows of the data."""
+    rng, moments, gains = np.random.default_rng(seed), data.moments, None
+    n_sampled, mean = sample_size(plan.n_features), moments.means * plan.center
+    sample = data.rows.take(data.rows.draw(max(plan.n_atoms, n_sampled), rng))
     if plan.learns_gains:
         rough = log_gains(sample, moments, plan)
         gains = first_prior(rough, moments.n_rows)
-        sample = as_batch(sample, moments.means * plan.center, rough, rough <= FLOOR)
-    sample = sample - moments.means * plan.center
-    sample /= scales
-    sizes, scaled = row_sizes(sample), moments.divided_by(scales)
-    clip_norm = 2 * float(np.quantile(sizes, 0.9)) or np.inf
-    clipped_power = np.mean(np.minimum(sizes, clip_norm) ** 2)
-    ratio = float(np.sqrt(clipped_power / (scaled.power(plan.center) or 1.0)))
-    ratio = ratio if 0 < ratio < 0.7 else 1.0  # nearer to 1, it is only sampling error
+        sample = as_batch(sample, mean, rough, (rough <= FLOOR) | is_extra_copy(sample))
+    noise_share = noise.scale_share(plan.n_features)
+    sigma, scales = noise.initial(moments, plan, noise_share)
+    sample, scaled = (sample - mean) / scales, moments.divided_by(scales)
+    Limit(scaled.rms(plan.center), only_alone=False).shrink(sample, 1.0)
     atoms, any_drawn = _first_atoms(plan, scales, sample, rng)
-    widths = plan.stated_widths(plan.n_atoms)
-    density = first_density(
-        plan, ratio * scaled.code_rms(plan.center, atoms * widths[:, None], sigma)
-    )
-    sigma *= ratio if plan.learns_noise else 1
-    stage = WarmUp(clip_norm=clip_norm)
+    stated = plan.stated_widths(plan.n_atoms)
+    density = first_density(plan, scaled.code_rms(plan.center, atoms * stated[:, None], sigma))
     state = State(
         seed=seed,
         moments=moments,
@@ -53,27 +48,26 @@ def first_state(plan: Plan, moments: Moments, sample: Array, seed: int) -> State
         origins=np.arange(plan.n_atoms),
         prior=density.prior,
         beta=density.beta,
-        widths=widths,
-        first_widths=widths,
+        widths=stated,
         sigma=sigma,
         column_scales=scales,
-        stage=stage,
-        clipped_rms_ratio=ratio,
+        noise_share=noise_share,
+        stage=final_stage(plan),
         gains=gains,
+        placeholders=data.placeholders,
+        n_wild=data.n_wild,
     )
     state = fixed_atoms.restored(state, plan)
-    if plan.is_large:
-        return state.enter(large.first_stage(plan, clip_norm, any_drawn))
-    shrink_large_rows(sample, clip_norm)
-    # A lasso whose penalty is given, or starts as the warm-up's, is its own warm-up. Given atoms
-    # have had one.
-    is_lasso = density.is_laplace and not (
-        plan.marginal or plan.learns_noise or plan.learns_atom_widths
-    )
-    is_lasso &= plan.beta != "learn" or plan.noise_rule == "scale"
-    if is_lasso or not any_drawn:
-        return stage.skip(state, plan, sample)
-    return state.enter(replace(stage, whitening=_whitening(plan, sample, sigma)))
+    if any_drawn:
+        # A lasso whose penalty is given is its own warm-up.
+        if density.is_laplace and not (plan.marginal or plan.learns_hyperparameters):
+            return state.enter(LassoStage(began_at_random=True))
+        return state.enter(LassoStage(True, True, _whitening(plan, sample, sigma)))
+    if plan.fit_dict and plan.learns_atom_widths:  # given atoms have had their warm-up
+        rows = Rows(sample * scales + mean)
+        energies = search_coder(state, plan).sums(rows, np.arange(rows.n_rows)).energies
+        state = replace(state, widths=widths.from_usage(np.sqrt(energies), plan.crowding))
+    return state
 
 
 def _whitening(plan: Plan, sample: Array, sigma: float) -> Whitening | None:
@@ -81,8 +75,8 @@ def _whitening(plan: Plan, sample: Array, sigma: float) -> Whitening | None:
     can_differ = plan.learns_atom_widths and plan.noise_rule != "scale"
     if not can_differ or plan.positive_dict or plan.n_atoms > sample.shape[1]:
         return None
-    least_variance = sigma**2 * ((NOISE_FLOOR / NOISE_SHARE) ** 2 if plan.learns_noise else 1)
-    return Whitening.fit(np.nan_to_num(sample, copy=False), plan.n_atoms, least_variance)
+    least = sigma * (noise.FLOOR / noise.FIRST_SHARE if plan.learns_noise else 1)
+    return Whitening.fit(np.nan_to_num(sample, copy=False), plan.n_atoms, least**2)
 
 
 def _first_atoms(
@@ -97,11 +91,14 @@ def _first_atoms(
         if not plan.fit_dict:
             return plan.given_atoms / scales, False
         atoms = normalised(plan.given_atoms / scales)[0]
-        copies = near_pairs(atoms, _COPY)
-        if plan.positive_code:  # one-sided codes tell an atom from its negative
-            copies = copies.where(copies.cosines > 0)
-        atoms[copies.weaker(np.zeros(len(atoms)), plan.is_fixed)] = 0
+        cosines = nearest_stronger(atoms, 1.0 * plan.is_fixed, not plan.positive_code)[1]
+        atoms[(cosines > _COPY) & ~plan.is_fixed] = 0
     lacking = np.flatnonzero(~atoms.any(axis=1))
-    atoms[lacking[: len(rows)]] = rows[rng.permutation(len(rows))[: len(lacking)]]
+    if plan.streaming:  # it may have fewer rows than atoms, and be saved before the atoms move
+        rows = np.nan_to_num(rows)
+        for _ in range(_MIXED_ROWS):
+            atoms[lacking] += rows[rng.integers(len(rows), size=len(lacking))]
+    else:
+        atoms[lacking[: len(rows)]] = rows[rng.permutation(len(rows))[: len(lacking)]]
     atoms[lacking] = unit_atoms(atoms[lacking], plan.positive_dict, rng)
     return atoms, len(lacking) > 0

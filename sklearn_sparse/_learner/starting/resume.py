@@ -12,7 +12,7 @@ from .. import fixed_atoms
 from ..atoms import unit_atoms
 from ..gains.prior import BROAD
 from ..plan import Plan
-from ..stages.final import final_stage
+from ..stages.lasso import final_stage
 from ..state import Purpose, State
 from ..updates import noise
 from .first_prior import first_density
@@ -62,7 +62,7 @@ def _resumed_noise(state: State, plan: Plan) -> tuple[float, Array]:
         if is_new.any():
             return noise.restarted(state, plan, np.asarray(is_new))
         return state.sigma, state.column_scales
-    return noise.initial(state.moments, plan)
+    return noise.initial(state.moments, plan, state.noise_share)
 
 
 def _shape_of(prior: Prior) -> tuple[type, dict[str, Any]]:

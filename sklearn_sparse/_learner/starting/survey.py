@@ -7,33 +7,40 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._data.placeholders import Placeholders
 from ..._data.rows import Rows
 from ..._data.selection import select
 from ..._types import Array
 from ..gains import sizes
+from ..long_rows import RobustFrame
 from ..moments import Moments
 from ..plan import Plan
-from .wild_rows import Screen, Suspects
 
 _SAMPLE_ENTRIES = 2**18
 _SAMPLE_RANGE = (256, 4096)  # rows
+_QUANTILE_ROWS = 1024  # enough for the survey, which needs no covariance
 
 
 class Survey(NamedTuple):
     rows: Rows  # those to learn from
     moments: Moments
-    n_wild: int
+    placeholders: Placeholders | None  # None if they are kept
+    n_wild: int  # rows that hold a placeholder
 
 
 class _Part(NamedTuple):
     n_rows: int
     moments: Moments
-    suspects: tuple[tuple[int, Suspects], ...]  # of each block, with the number of its first row
+    placeholders: Placeholders
+    wild: Array  # the numbers of those rows
 
     def merge(self, other: _Part) -> _Part:
-        later = tuple((self.n_rows + first, found) for first, found in other.suspects)
-        moments = self.moments.merge(other.moments)
-        return _Part(self.n_rows + other.n_rows, moments, self.suspects + later)
+        return _Part(
+            self.n_rows + other.n_rows,
+            self.moments.merge(other.moments),
+            self.placeholders.merge(other.placeholders),
+            np.append(self.wild, self.n_rows + other.wild),
+        )
 
 
 def sample_size(n_features: int) -> int:
@@ -41,35 +48,45 @@ def sample_size(n_features: int) -> int:
     return int(np.clip(_SAMPLE_ENTRIES // n_features, *_SAMPLE_RANGE))
 
 
-def survey(data: Rows, weights: Array | None, plan: Plan, past: Moments | None = None) -> Survey:
-    """If the rows are the next batch of a stream, `past` is of those before."""
+def survey(
+    data: Rows, weights: Array | None, plan: Plan, known: Placeholders | None = None
+) -> Survey:
+    """If the rows are the next batch of a stream, `known` is from those before."""
     present = select(data, weights)
-    if not (plan.drops_wild_rows or plan.learns_gains):
-        return Survey(present, _fold(data, weights, None).moments, 0)
     # The sample has a seed of its own, so that the survey depends on the data alone.
     draw = present.draw_anywhere if weights is None else present.draw
-    sample = present.take(draw(sample_size(data.n_features), np.random.default_rng(0)))
-    if plan.learns_gains:  # no row can lead such a fit, so none is left out
-        moments = _fold(data, weights, None).moments
-        return Survey(present, moments if past else sizes.first_moments(sample, moments, plan), 0)
+    count = min(sample_size(data.n_features), _QUANTILE_ROWS)
+    sample = present.take(draw(count, np.random.default_rng(0)))
+    found, frame = Placeholders.none(data.n_features), None
+    if plan.drops_wild_rows:
+        found = known.updated(sample) if known else Placeholders.find(sample)
+        sample = sample[~found.mask(sample).any(axis=1)]
+    if plan.drops_wild_rows and not plan.learns_gains and len(sample):
+        frame = RobustFrame.fit(sample, plan.noise_per_feature)
 
-    screen = Screen.fit(sample, plan.noise_per_feature, past)
-    _, moments, blocks = _fold(data, weights, screen)
-    parts = (found._replace(numbers=first + found.numbers) for first, found in blocks)
-    suspects = Suspects(*map(np.concatenate, zip(*parts, strict=True)))
-    if not len(wild := screen.wild(suspects, moments, plan.streaming)):
-        return Survey(present, moments, 0)
-    weights = np.ones(data.n_rows) if weights is None else weights.copy()
-    weights[wild] = 0
-    return Survey(select(data, weights), _fold(data, weights, None).moments, len(wild))
+    part = data.fold(partial(_survey_block, found, frame), _Part.merge, weights, plan.n_jobs)
+    if len(part.placeholders.values) > len(found.values):  # a block may hold one unrecognised
+        part = data.fold(
+            partial(_survey_block, part.placeholders, frame), _Part.merge, weights, plan.n_jobs
+        )
+    moments, weights = part.moments, np.ones(data.n_rows) if weights is None else weights.copy()
+    weights[part.wild] = 0
+    if plan.learns_gains and len(sample) and not known:
+        moments = sizes.first_moments(sample, moments, plan)
+    rows = select(data, weights) if len(part.wild) and moments.n_rows else present
+    return Survey(
+        rows, moments, part.placeholders if plan.drops_wild_rows else None, len(part.wild)
+    )
 
 
-def _fold(data: Rows, weights: Array | None, screen: Screen | None) -> _Part:
-    return data.fold(partial(_survey_block, screen), _Part.merge, weights)
-
-
-def _survey_block(screen: Screen | None, rows: Array, weights: Array | None) -> _Part:
-    weights = np.ones(len(rows)) if weights is None else weights
-    kept = weights > 0
-    moments = Moments.of(rows, weights) if kept.all() else Moments.of(rows[kept], weights[kept])
-    return _Part(len(rows), moments, ((0, screen.suspects(rows, weights)),) if screen else ())
+def _survey_block(
+    known: Placeholders, frame: RobustFrame | None, rows: Array, weights: Array | None
+) -> _Part:
+    n_rows, weights = len(rows), np.ones(len(rows)) if weights is None else weights
+    numbers = np.flatnonzero(weights)
+    rows = rows if len(numbers) == n_rows else rows[numbers]
+    known = known.updated(rows)
+    is_wild = known.mask(rows).any(axis=1)
+    rows = rows[~is_wild] if is_wild.any() else rows
+    moments = Moments.of(frame.quietened(rows) if frame else rows, weights[numbers[~is_wild]])
+    return _Part(n_rows, moments, known, numbers[is_wild])

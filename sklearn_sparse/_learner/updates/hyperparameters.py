@@ -1,7 +1,6 @@
 """Steps on the marginal likelihood for everything but the atoms."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,17 +10,12 @@ from ..plan import Plan
 from ..schedule import DECAY
 from ..state import Slope, State
 from . import noise, scales, widths
-from .widths import TAIL
 
+# Widths are compared at the size that one code in ten exceeds, which every prior has.
+TAIL = 0.1
 _SHAPE_STEP = 0.1  # in log (beta − min_beta): the largest move, and the neighbours' distance
 _SHAPE_RANGE = (0.02, 200.0)  # of beta − min_beta. Past it a free scale makes the shapes alike.
 _WIDTH_RANGE = (1e-6, 1e12)  # of the prior's width, as a share of the data's spread
-
-
-class ShapeMemory(NamedTuple):
-    """This update's memory: a moving average of the squared slope along the prior's shape."""
-
-    mean_square: float
 
 
 def _size(density: Density) -> float:
@@ -66,7 +60,8 @@ def slopes(state: State, plan: Plan, batch: Gradient) -> list[Slope]:
             noise.slope(state, plan, (batch.noise_observed - batch.noise_expected) / batch.n_rows)
         )
     if plan.learns_atom_widths:
-        found.append(widths.slope(state, batch))
+        excess = (batch.width_observed - batch.width_expected) / batch.n_rows
+        found.append(Slope(np.log(state.widths), excess))
     return found
 
 
@@ -94,18 +89,18 @@ def _leaves_range(density: Density, before: Density, spread: float) -> bool:
 def update(
     state: State,
     plan: Plan,
-    memory: ShapeMemory | None,
+    memory: float | None,
     batch: Gradient,
     pair: Neighbours,
     rate: float,
-) -> tuple[State, ShapeMemory | None]:
-    spread = state.scaled_moments.spread * state.clipped_rms_ratio
+) -> tuple[State, float | None]:
+    """The `memory` is a moving average of the squared gradient along the prior's shape."""
+    spread = state.scaled_moments.spread
     before = density = state.density(plan)
     if pair:
         rise = batch.shape / batch.n_rows
-        mean_square = memory.mean_square if memory else rise**2
-        memory = ShapeMemory(DECAY * mean_square + (1 - DECAY) * rise**2)
-        step = rate * rise / (memory.mean_square**0.5 + 1e-12)
+        memory = rise**2 if memory is None else DECAY * memory + (1 - DECAY) * rise**2
+        step = rate * rise / (memory**0.5 + 1e-12)
         density = _reshaped(density, plan, _shape_change(density, plan, pair, step))
     if plan.learns_width:
         factor = scales.factor(batch.width_observed.sum(), batch.width_expected.sum(), rate)
@@ -116,5 +111,5 @@ def update(
     if plan.learns_noise:
         state = noise.update(state, plan, batch.noise_observed, batch.noise_expected, rate)
     if plan.learns_atom_widths:
-        state = widths.update(state, plan, batch, rate)
+        state = state.with_widths(widths.stepped(state.widths, batch, rate), plan)
     return state, memory

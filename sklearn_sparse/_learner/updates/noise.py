@@ -8,9 +8,24 @@ from ..._model.model import geometric_mean
 from ..._types import Array
 from ..._vectors import normalised
 from ..moments import Moments
-from ..plan import NOISE_FLOOR, NOISE_SHARE, Plan
+from ..plan import Plan
 from ..state import Slope, State
 from . import scales
+
+# As shares of the data's spread.
+FIRST_SHARE = 0.5  # from which sigma="learn" sets out
+FLOOR = 1e-3  # the least that it gives
+_SHARE_OF_LENGTH = 0.035
+
+
+def scale_share(n_features: int) -> float:
+    """What sigma="scale" is, as a share of the data's spread.
+
+    The prior zeroes a code that is small beside sigma. A row's codes grow with its length, so
+    sigma is a fixed share of that. It never passes half the spread, or the noise would be most of a
+    wide row.
+    """
+    return min(_SHARE_OF_LENGTH * n_features**0.5, FIRST_SHARE)
 
 
 def _column_sizes(moments: Moments, plan: Plan) -> Array:
@@ -31,28 +46,28 @@ def _split(sigmas: Array, idle: Array) -> tuple[float, Array]:
     return typical, np.where(idle, 1.0, sigmas / typical)
 
 
-def initial(moments: Moments, plan: Plan) -> tuple[float, Array]:
+def initial(moments: Moments, plan: Plan, scale_share: float) -> tuple[float, Array]:
     """Sigma and the column scales that the plan sets, or from which learning sets out."""
-    ones = np.ones(len(moments.means))
+    ones, share = np.ones(len(moments.means)), FIRST_SHARE if plan.learns_noise else scale_share
     if not plan.noise_per_feature:
-        return plan.sigma if isinstance(plan.sigma, float) else NOISE_SHARE * moments.spread, ones
+        return plan.sigma if isinstance(plan.sigma, float) else share * moments.spread, ones
     if plan.noise_rule == "given":
         return _split(np.asarray(plan.sigma), ones == 0)
     sizes = _column_sizes(moments, plan)
-    return _split(NOISE_SHARE * sizes, sizes == 0)
+    return _split(share * sizes, sizes == 0)
 
 
 def restarted(state: State, plan: Plan, columns: Array) -> tuple[float, Array]:
     """Sigma and the column scales, with these columns back where learning sets out."""
     sizes = _column_sizes(state.moments, plan)
-    sigmas = np.where(columns, NOISE_SHARE * sizes, state.sigma * state.column_scales)
+    sigmas = np.where(columns, FIRST_SHARE * sizes, state.sigma * state.column_scales)
     return _split(sigmas, sizes == 0)
 
 
 def floor(state: State, plan: Plan) -> Array | float:
     """The least that learning gives."""
     size = _column_sizes(state.moments, plan) if plan.noise_per_feature else state.moments.spread
-    return NOISE_FLOOR * state.clipped_rms_ratio * size
+    return FLOOR * size
 
 
 def with_noise(state: State, plan: Plan, sigma: float, column_scales: Array) -> State:

@@ -1,4 +1,4 @@
-"""The log-likelihood and its gradient on a batch."""
+"""The gradient of the log-likelihood on a batch."""
 
 from dataclasses import replace
 from functools import partial
@@ -8,61 +8,75 @@ import numpy as np
 from ..._data.rows import Rows, block_size
 from ..._engines.choose import choose_engine
 from ..._engines.ep.frames import SingularFrame
-from ..._engines.gains.engine import engine_for
 from ..._engines.gibbs import BlockGibbs
 from ..._engines.interface import Gradient, Neighbours, Request, Task
+from ..._engines.large.spectrum import SharedSpectrum
 from ..._model.standard import Problem, StandardForm
 from ..._parallel import add_up, map_blocks
 from ..._types import Array
 from ..batches import BLOCK
+from ..long_rows import Limit
 from ..plan import Plan
 from ..sparse_batch import WIDE, SparseBatch
-from ..state import Purpose, State
+from ..state import State
 
-_BLOCK_WORK = 2**24  # multiplications, up to which a block grows
+_BLOCK_WORK = 2**25  # multiplications, up to which a block grows
+_MIN_SHARED_FEATURES = 32  # with fewer, full EP is as quick as one shared variance, and exacter
 _MANY_HOLES = 0.1  # as a share of the rows
 _RARE_HOLES = 0.01  # as a share of the entries
 
 
-def loss(form: StandardForm, rows: Array) -> float:
-    """The cross-entropy, in nats per row."""
-    engine = engine_for(form, Request(Task.LIKELIHOOD, rough=True))
-
-    def of_block(block: slice) -> float:
-        standard = engine.likelihood(form.standard_rows(rows[block])).log_density
-        return float(np.sum(standard + form.log_jacobian(rows[block])))
-
-    return -sum(map_blocks(of_block, len(rows), engine.block_rows)) / len(rows)
-
-
-def gradient(
+def of_batch(
     state: State, plan: Plan, neighbours: Neighbours, data: Rows, index: Array
 ) -> Gradient:
     """The gradient on the rows `index` of `data`, computed where those rows lie."""
     form = StandardForm(state.model(plan))
     if neighbours:
         neighbours = form.standard_density(neighbours[0]), form.standard_density(neighbours[1])
-    seed = int(state.rng(Purpose.SAMPLER).integers(2**63))
+    seed, limit = state.sampler_seed, state.row_limit(plan)
+    if plan.is_crowded and plan.n_features >= _MIN_SHARED_FEATURES:
+        return _gradient_in_scales(form, limit, plan.n_jobs, data.take(index))
     # Neither a sampler nor a sigma for each column can work within the atoms' span alone.
     is_sampled = BlockGibbs.handles(form.problem, Request(Task.GRADIENT))
     needs_columns = is_sampled or (plan.learns_noise and plan.noise_per_feature)
-    if not needs_columns and (rows := SparseBatch.take(data, index, form)):
+    if not needs_columns and (rows := SparseBatch.take(data, index, form, limit)):
         return _gradient_of_sparse_rows(form.problem, neighbours, seed, plan.n_jobs, rows)
-    return data.reduce(partial(_gradient_of_rows, form, neighbours, seed, plan.n_jobs), index)
+    return data.reduce(
+        partial(_gradient_of_rows, form, neighbours, seed, limit, plan.n_jobs), index
+    )
+
+
+def _gradient_in_scales(
+    form: StandardForm, limit: Limit, n_jobs: int | None, rows: Array
+) -> Gradient:
+    """In the widths and the noise. That in the atoms is left empty."""
+    engine = SharedSpectrum(form.problem, Request(Task.GRADIENT))
+    rows = limit.shrink(form.standard_rows(rows), form.unit)
+    size = min(engine.block_rows, BLOCK)
+    return add_up(
+        map_blocks(lambda block: engine.scale_gradient(rows[block]), len(rows), size, n_jobs)
+    )
 
 
 def _gradient_of_rows(
-    form: StandardForm, neighbours: Neighbours, seed: int, n_jobs: int | None, rows: Array
+    form: StandardForm,
+    neighbours: Neighbours,
+    seed: int,
+    limit: Limit,
+    n_jobs: int | None,
+    rows: Array,
 ) -> Gradient:
-    rows = _with_rare_holes_drawn(form, rows, seed)
+    rows = limit.shrink(form.standard_rows(rows), form.unit)
+    _draw_rare_holes(form.problem, rows, seed)
     many_holes = bool(np.isnan(rows).any(axis=1).mean() > _MANY_HOLES)
     engine = choose_engine(form.problem, Request(Task.GRADIENT, many_holes))
 
     def of_block(block: slice) -> Gradient:
         rng = np.random.default_rng([seed, block.start])
-        return engine.gradient(form.standard_rows(rows[block]), neighbours, rng)
+        return engine.gradient(rows[block], neighbours, rng)
 
-    size = min(max(BLOCK, _BLOCK_WORK // engine.row_cost), block_size(max(form.model.atoms.shape)))
+    size = max(BLOCK, min(_BLOCK_WORK // engine.row_cost, len(rows) // 2))
+    size = min(size, block_size(max(form.model.atoms.shape)))
     return add_up(map_blocks(of_block, len(rows), size, n_jobs))
 
 
@@ -95,20 +109,16 @@ def _gradient_of_sparse_rows(
     )
 
 
-def _with_rare_holes_drawn(form: StandardForm, rows: Array, seed: int) -> Array:
+def _draw_rare_holes(problem: Problem, rows: Array, seed: int) -> None:
     """In wide rows, replace rare holes by the MAP code's prediction plus noise.
 
     Each pattern of holes would need its own inference, although the rest of such a row determines
     its code so well that this is nearly an exact draw from the posterior.
     """
-    atoms, missing = form.problem.atoms, np.isnan(rows)
+    atoms, missing = problem.atoms, np.isnan(rows)
     if rows.shape[1] < WIDE * len(atoms) or not 0 < missing.mean() < _RARE_HOLES:
-        return rows
-    codes = choose_engine(form.problem, Request(Task.CODES)).codes(form.standard_rows(rows)).values
+        return
+    codes = choose_engine(problem, Request(Task.CODES)).codes(rows).values
     which, columns = np.nonzero(missing)
     drawn = np.einsum("ij,ji->i", codes[which], atoms[:, columns])
-    drawn += np.random.default_rng(seed).standard_normal(len(which))
-    sigmas = np.broadcast_to(form.model.sigma, rows.shape[1])
-    rows = rows.copy()
-    rows[missing] = drawn * sigmas[columns] + form.model.mean[columns]
-    return rows
+    rows[missing] = drawn + np.random.default_rng(seed).standard_normal(len(which))

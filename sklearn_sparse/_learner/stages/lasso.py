@@ -1,0 +1,160 @@
+"""Classic dictionary learning: code a batch, and refit the atoms to those codes.
+
+The stage serves twice. As the *warm-up* of any fit it searches for atoms, under a lasso that suits
+the data, since likelihood steps from random atoms would end in far worse optima. As the final stage
+of ``fit_method="map"`` it codes under the model's own prior, while beta and sigma follow the
+likelihood.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..._data.rows import Rows
+from ..._engines.interface import Gradient
+from ..._model.model import Model
+from ..._types import Array
+from ..._vectors import normalised
+from ...priors import Laplace
+from ...priors._density import Density
+from .. import schedule
+from ..plan import Plan
+from ..state import Purpose, Slope, Stage, State
+from ..updates import hyperparameters, least_squares, likelihood_gradient, wasted_atoms, widths
+from ..updates.batch_sums import Coder
+from ..updates.record import Record, batch_weight
+from .em import EmStage
+from .likelihood import LikelihoodStage
+from .whitening import Whitening
+
+# The search's penalty, as a multiple of the data's spread. A higher one finds fewer rare atoms.
+# A lower one fits the noise, and makes the codes of long rows dense and slow to find.
+_PENALTY = 1.0
+# A new atom has this long to earn its place: rows for each atom, steps, and rows in all.
+_ROWS_PER_VERDICT, _MIN_VERDICT_STEPS, _MIN_VERDICT_ROWS = 10, 4, 1000
+_WASTED = 0.25  # the search redraws an atom that is worth less than this share of the median
+_TUNING_ROWS = 64  # for beta and sigma
+# The warm-up's window. With fewer rows, a small model often leaves it in a poor optimum.
+_MIN_ROWS, _MIN_ROWS_PER_ATOM = 8000, 30
+_MAX_WORK = 2e8  # rows × features × atoms
+
+
+def final_stage(plan: Plan) -> Stage:
+    if plan.has_spike:
+        return EmStage()
+    return LassoStage() if plan.fit_dict and not plan.marginal else LikelihoodStage()
+
+
+def search_coder(state: State, plan: Plan, whitening: Whitening | None = None) -> Coder:
+    """The lasso of the warm-up.
+
+    The more atoms there are for each feature, the larger is the best correlation that one of them
+    has with a row by chance. The penalty grows as that does.
+    """
+    n_atoms, n_features = state.atoms.shape
+    atoms, size, scales = state.atoms, state.scaled_moments.spread, state.column_scales
+    if whitening:
+        atoms, size = normalised(whitening.apply(atoms))[0], size * whitening.power_ratio**0.5
+    penalty = _PENALTY * max(np.log1p(n_atoms / n_features) / 2, 1) ** 0.5
+    density = Density(Laplace(), penalty / size, plan.positive_code)
+    mean = state.moments.means * plan.center
+    model = Model(atoms * scales, density, size * scales, mean, np.ones(n_atoms))
+    return Coder(model, state.row_limit(plan, is_search=True), plan.n_jobs, whitening)
+
+
+@dataclass(frozen=True, eq=False)
+class LassoStage(Stage):
+    is_warm_up: bool = False
+    began_at_random: bool = False  # with atoms drawn from the rows, not given or learned
+    whitening: Whitening | None = None
+    record: Record | None = None
+    shape_memory: float | None = None  # see `hyperparameters.update`
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return "warm-up" if self.is_warm_up else "map"
+
+    def step(
+        self, state: State, plan: Plan, data: Rows, index: Array, level: int
+    ) -> tuple[State, list[Slope]]:
+        atoms, record, slope = self._move_atoms(state, plan, data, index, level)
+        new, memory, slopes = replace(state, atoms=atoms), self.shape_memory, [slope]
+        # A stream may end at any step, so its beta and sigma cannot wait for the warm-up.
+        is_time = not self.is_warm_up or (plan.streaming and not plan.has_spike)
+        if plan.learns_hyperparameters and is_time:
+            # A posterior costs far more than a code, so it is found only every few steps.
+            interval = max(int(schedule.usual_window(state, plan) / 10), 1)
+            tuning = Gradient.zero(*atoms.shape)
+            if state.step % interval == 0:
+                pair = hyperparameters.neighbours(state.density(plan), plan)
+                index = np.sort(state.rng(Purpose.TUNING).permutation(index)[:_TUNING_ROWS])
+                tuning = likelihood_gradient.of_batch(state, plan, pair, data, index)
+                rate = schedule.rate(level)
+                new, memory = hyperparameters.update(new, plan, memory, tuning, pair, rate)
+            for position, gradient in hyperparameters.slopes(state, plan, tuning):
+                slopes.append(Slope(position, interval * gradient))
+        return replace(new, stage=replace(self, record=record, shape_memory=memory)), slopes
+
+    def _move_atoms(
+        self, state: State, plan: Plan, data: Rows, index: Array, level: int
+    ) -> tuple[Array, Record, Slope]:
+        if self.is_warm_up:
+            coder = search_coder(state, plan, self.whitening)
+        else:
+            coder = Coder(state.model(plan), state.row_limit(plan), plan.n_jobs)
+        batch, sigma = coder.sums(data, index), coder.form.unit
+        atoms = coder.model.atoms / state.column_scales if self.whitening else state.atoms
+        n_atoms, is_fixed = len(atoms), state.is_fixed(plan)
+        # Nats are counted as if the noise were as large as the residuals.
+        misfit = batch.squared_errors.sum() * sigma**2 / plan.n_features or 1.0
+        slope = schedule.atom_slope(atoms, batch.gradient / misfit, state.column_scales)
+
+        weight = batch_weight(batch.n_rows, n_atoms, schedule.rate(level))
+        if self.began_at_random:  # the first batches are coded poorly, and are forgotten faster
+            weight = max(weight, 3 / (3 + state.step))
+        record = (self.record or Record.blank(n_atoms)).after(batch, weight)
+        inertia = (
+            record if self.began_at_random and not state.step else record.with_full_inertia()
+        ).inertia
+        atoms, inertia = least_squares.refit(atoms, batch, inertia, is_fixed, plan.positive_dict)
+        record = record._replace(inertia=inertia)
+        verdict_rows = max(
+            _ROWS_PER_VERDICT * n_atoms, _MIN_VERDICT_STEPS * batch.n_rows, _MIN_VERDICT_ROWS
+        )
+        if level == 0 and record.n_unjudged[0] >= verdict_rows:
+            # Atoms that were given or learned go only if no row uses them.
+            share, signed = _WASTED * self.began_at_random, not plan.positive_code
+            wasted = wasted_atoms.find(atoms, record, is_fixed, signed, sigma, 0.0, share)
+            atoms, redrawn = wasted_atoms.redraw(
+                atoms, wasted, batch.worst_residuals, plan.positive_dict, state.rng(Purpose.REDRAW)
+            )
+            record = record.judged(redrawn)
+        return normalised(self.whitening.undo(atoms))[0] if self.whitening else atoms, record, slope
+
+    @property
+    def n_levels(self) -> int:  # type: ignore[override]
+        """The warm-up's second level averages over enough rows to resolve rare atoms."""
+        return 2 if self.is_warm_up else Stage.n_levels
+
+    def window_rows(self, state: State, plan: Plan) -> float:
+        """The warm-up's is one pass over the data, within limits: more rows hold rarer atoms."""
+        if not self.is_warm_up:
+            return schedule.least_squares_window(state.moments.n_rows, state.atoms)
+        one_pass = 0 if plan.streaming else state.moments.n_rows  # a stream's would never end
+        rows = min(max(one_pass, _MIN_ROWS), _MAX_WORK / state.atoms.size)
+        return max(rows, _MIN_ROWS_PER_ATOM * len(state.atoms))
+
+    def suits(self, plan: Plan) -> bool:
+        return plan.fit_dict and (self.is_warm_up or not plan.marginal)
+
+    def finish(self, state: State, plan: Plan) -> State:
+        if not self.is_warm_up:
+            return replace(state, converged=True)
+        if plan.learns_atom_widths and self.record:
+            sizes = np.sqrt(self.record.per_row(self.record.energies))
+            if self.whitening:
+                sizes = sizes / normalised(self.whitening.apply(state.atoms))[1]
+            state = replace(state, widths=widths.from_usage(sizes, plan.crowding))
+        return state.enter(final_stage(plan))

@@ -1,0 +1,59 @@
+"""The atoms' step on a squared error, by recursive least squares.
+
+The past is summed up by the atoms themselves, and by how firmly it holds each of them. Only the
+present batch couples one atom to another, so nothing of size atoms × atoms is kept.
+
+Reference: Skretting and Engan (2010), "Recursive least squares dictionary learning algorithm".
+"""
+
+import numpy as np
+
+from ..._types import Array
+from ..._vectors import row_dots
+from ..atoms import moved
+from .batch_sums import BatchSums
+
+_SOLVER_STEPS = 2
+_OVERSHOOT = 1.5  # of the move; the codes will follow the atoms, so the batch's curvature errs high
+
+
+def refit(
+    atoms: Array, batch: BatchSums, inertia: Array, is_fixed: Array, positive: bool
+) -> tuple[Array, Array]:
+    """A Newton step on the batch, with each atom held back by its `inertia`.
+
+    With codes ``S`` and residuals ``R``, the move ``Δ`` solves
+
+        (SᵀS + diag(μ + inertia)) Δ = SᵀR − diag(μ) B
+
+    where ``μ_j = b_j · (SᵀR)_j`` keeps atom `j` of unit length. The diagonal dominates, so a few
+    steps of conjugate gradients are enough. Returns the atoms, and their inertia with the batch's.
+    """
+    if not batch.energies.any():
+        return atoms, inertia
+    stretches = row_dots(batch.gradient, atoms)
+    gradient = batch.gradient - stretches * atoms
+    stretches = np.maximum(stretches[:, 0], 0)
+    curvatures = batch.energies + stretches
+    # Even a new atom resists as if it had served one row.
+    damping = inertia + curvatures.sum() / batch.uses.sum()
+    weights, diagonal = (
+        (~is_fixed / (curvatures + damping))[:, None],
+        (stretches + damping)[:, None],
+    )
+    if positive:  # entries that are held at zero take no part
+        weights = weights * ((atoms > 0) | (gradient > 0))
+
+    move, direction, before = np.zeros_like(atoms), np.zeros_like(atoms), np.inf
+    for _ in range(_SOLVER_STEPS):
+        power = float(np.vdot(gradient, weights * gradient))
+        direction *= power / before
+        direction += weights * gradient
+        image = batch.code_products(direction)
+        image += diagonal * direction
+        if not (curvature := float(np.vdot(direction, image))) > 0 or not power > 0:
+            break
+        move += (_OVERSHOOT * power / curvature) * direction
+        gradient -= (power / curvature) * image
+        before = power
+    return moved(atoms, move, positive)[0], inertia + curvatures
