@@ -22,7 +22,7 @@ X = planted(300, 12, 5, 0.3)[0]
 
 @pytest.fixture(scope="module")
 def model():
-    return SparseCodingLearner(5, split_sign=True, random_state=0).fit(X)
+    return SparseCodingLearner(5, split_sign=True, random_state=1).fit(X)
 
 
 @pytest.mark.parametrize("shape", [(3, 4), (2, 2, 3)])

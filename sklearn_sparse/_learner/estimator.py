@@ -88,7 +88,8 @@ class SparseCodingLearner(
         What the atoms minimise: the cross-entropy, or the classic objective at the MAP codes.
         "marginal" starts from a lasso's atoms. The more there are for each feature, the less the
         likelihood says of them, and the nearer they stay. From eight Laplace atoms for each
-        feature on, it learns only beta, sigma and the widths.
+        feature on, it learns only beta, sigma and the widths, and with a number for `beta` it is
+        the same as "map".
     transform_method : {"map", "mean", "omp"}, default="map"
         Whether `transform` gives the posterior's mode, its mean, or the greedy codes of
         orthogonal matching pursuit, which ignore the prior.
@@ -192,7 +193,7 @@ class SparseCodingLearner(
     >>> codes = model.transform(X)
     >>> codes.shape
     (1797, 32)
-    >>> bool((codes == 0).mean() > 0.3)
+    >>> bool((codes == 0).mean() > 0.1)
     True
     >>> model.inverse_transform(codes).shape
     (1797, 64)

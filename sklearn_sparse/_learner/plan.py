@@ -71,6 +71,15 @@ class Plan:
         return self.prior.degree == 1 and (is_many or is_crowded(self.n_atoms, self.n_features))
 
     @property
+    def settles_by_map(self) -> bool:
+        """Whether the atoms end on the MAP objective.
+
+        Crowded ones do wherever beta is given. The likelihood would not move them, and they should
+        suit the lasso that was asked for.
+        """
+        return self.fit_dict and (not self.marginal or (self.is_crowded and self.beta != "learn"))
+
+    @property
     def noise_rule(self) -> str:
         """How sigma is set: "given", "scale" or "learn", for all features or for each."""
         return self.sigma.removesuffix("_per_feature") if isinstance(self.sigma, str) else "given"

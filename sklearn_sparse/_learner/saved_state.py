@@ -13,11 +13,13 @@ from .._model.gains import GainPrior
 from .moments import Moments
 from .stages.em import EmStage
 from .stages.lasso import LassoStage
-from .stages.likelihood import Anchor, LikelihoodStage
+from .stages.likelihood import LikelihoodStage
 from .stages.whitening import Whitening
 from .state import Progress, State
 from .updates.gradient_ascent import Momentum
+from .updates.hyperparameters import Memory
 from .updates.record import Record
+from .updates.widths import Anchor
 
 _LASTING = (
     *("seed", "atoms", "origins", "prior", "beta", "widths", "sigma", "column_scales"),
@@ -34,7 +36,7 @@ _CLASSES: dict[str, Any] = {
     cls.__name__: cls
     for cls in (
         *(LassoStage, LikelihoodStage, EmStage, Progress, Placeholders),
-        *(Anchor, Momentum, Record, Whitening),
+        *(Anchor, Memory, Momentum, Record, Whitening),
     )
 }
 

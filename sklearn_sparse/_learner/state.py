@@ -63,7 +63,6 @@ class Stage:
     """One phase of learning. A stage is an immutable value that holds its own memory."""
 
     name: ClassVar[str]
-    n_levels: ClassVar[int] = 3  # of the learning rate
 
     def step(
         self, state: State, plan: Plan, data: Rows, index: Array, level: int
@@ -73,6 +72,10 @@ class Stage:
 
     def batch_size(self, plan: Plan) -> int:
         return plan.batch_size or coding_batch_size(plan.n_atoms, plan.n_features, plan.streaming)
+
+    def n_levels(self, plan: Plan) -> int:
+        """Of the learning rate."""
+        return 3
 
     def window_rows(self, state: State, plan: Plan) -> float:
         """How many rows it takes to tell whether the stage is still gaining."""

@@ -140,6 +140,17 @@ def test_the_corrected_shortcut_averages_to_full_ep(shape, sigma, holes):
     assert relative_error(np.mean(draws, axis=0), expected) < 0.02
 
 
+def test_the_corrected_shortcut_averages_to_full_ep_for_positive_codes():
+    model, X = large_case("laplace", 1.0, 128)
+    model = replace(model, density=replace(model.density, positive=True))
+    assert SharedFactorisation.handles(model, Request(Task.GRADIENT))
+    engine, rng = SharedFactorisation(model, Request(Task.GRADIENT)), np.random.default_rng(0)
+    expected = flattened(engine.full.gradient(X, None, rng))
+    assert relative_error(engine.shortcut(X).atoms, engine.full.gradient(X, None, rng).atoms) < 0.1
+    draws = [flattened(engine.gradient(X, None, rng)) for _ in range(10)]
+    assert relative_error(np.mean(draws, axis=0), expected) < 0.02
+
+
 def test_a_few_large_rows_never_spoil_the_corrected_shortcut():
     """A random probe would mostly miss these rows, and now and then count one many times."""
     model, X = large_case("laplace", 1.0, 256)

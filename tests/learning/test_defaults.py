@@ -40,6 +40,13 @@ def test_the_likelihood_stage_keeps_the_atoms_of_a_crowded_set(n_atoms):
     assert np.mean(np.abs(atoms @ model.components_.T).max(axis=1) > 0.9) >= 0.97
 
 
+def test_crowded_atoms_suit_the_lasso_that_beta_and_sigma_state():
+    rows, settings = planted(500, 4, 8, 0.1)[0], {"beta": 2, "sigma": 0.3, "random_state": 0}
+    model = SparseCodingLearner(32, **settings).fit(rows)
+    assert model.converged_
+    assert model._state.stage.name == "map"
+
+
 @pytest.mark.parametrize("n_rows", [1, 3])
 def test_a_given_dictionary_codes_the_rows_as_given(n_rows):
     atoms = np.eye(3, 5)

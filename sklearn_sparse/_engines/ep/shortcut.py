@@ -32,6 +32,7 @@ _LARGE_ROW = 3.5  # squared whitened length, as a multiple of the median
 _MAX_SHARE, _MAX_SHARE_BESIDE_GIBBS = 0.6, 0.15
 _COMPONENT_RATIO = 8  # between the variances of the shortcut's mixture, cavity included
 _DAMPING = 0.7  # all sites move at once, and overshoot without it
+_ONE_SIDED_DAMPINGS = [0.4] * 8  # such codes all err the same way, so they overshoot more
 _EXTRA_VARIANCE = 0.2  # that the correction may add to the gradient's own
 
 
@@ -53,7 +54,7 @@ class SharedFactorisation(Engine):
 
     @classmethod
     def handles(cls, problem: Problem, request: Request) -> bool:
-        if request.many_holes or problem.density.positive:
+        if request.many_holes or (problem.density.positive and not problem.density.log_concave):
             return False
         # Heavy tails need full EP on too many rows to afford it in a large model.
         is_affordable = problem.density.log_concave or not BlockGibbs.handles(problem, request)
@@ -125,8 +126,13 @@ class SharedFactorisation(Engine):
     def shortcut(self, rows: Array) -> Gradient:
         """From complete rows. The prior's shape is one number, and is left to the correction."""
         shared, rows = self.shared, rows.astype(self.dtype)
-        codes, residuals = Sites(*np.zeros((3, len(rows), len(self.atoms)), self.dtype)), rows
-        for damping in [_DAMPING] * (2 if self.problem.density.log_concave else 4) + [0.0]:
+        codes = Sites(*np.zeros((3, len(rows), len(self.atoms)), self.dtype))
+        density, residuals = self.problem.density, rows
+        dampings = [_DAMPING] * (2 if density.log_concave else 4)
+        if density.positive:
+            codes.centres[:], dampings = density.summary[0], _ONE_SIDED_DAMPINGS
+            residuals = rows - codes.centres @ self.atoms
+        for damping in [*dampings, 0.0]:
             np.matmul(residuals, self.solved, out=codes.correlations)
             sums = shared.update(codes, damping)
             residuals = rows - codes.centres @ self.atoms  # after the last pass, the alphas

@@ -26,7 +26,7 @@ def step(
 ) -> tuple[State, list[Slope]]:
     """Give the stage a levelled batch, and learn the gains' prior and the mean from it."""
     assert state.gains is not None
-    rows, rate = data.take(index), schedule.rate(level)
+    rows, rate = data.take(index), schedule.rate_at(level)
     gains, own_slopes, is_search = state.gains, [], state.stage.name == "warm-up"
     if plan.streaming or not is_search:  # else beta and sigma are not fitted yet
         curves = _curves(state, plan, rows, rough=True).lowered(gains.offset)

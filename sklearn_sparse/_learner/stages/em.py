@@ -33,7 +33,7 @@ class EmStage(Stage):
     def step(
         self, state: State, plan: Plan, data: Rows, index: Array, level: int
     ) -> tuple[State, list[Slope]]:
-        n_atoms, rate = len(state.atoms), schedule.rate(level)
+        n_atoms, rate = len(state.atoms), schedule.rate_at(level)
         record, model = self.record or Record.blank(n_atoms), state.model(plan)
         # A row that the model cannot explain takes in any atoms to fill it up. Each seems needed,
         # though another would do as well. So only supports of a usual size testify to worths.

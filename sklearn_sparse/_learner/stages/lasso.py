@@ -44,7 +44,7 @@ _MAX_WORK = 2e8  # rows × features × atoms
 def final_stage(plan: Plan) -> Stage:
     if plan.has_spike:
         return EmStage()
-    return LassoStage() if plan.fit_dict and not plan.marginal else LikelihoodStage()
+    return LassoStage() if plan.settles_by_map else LikelihoodStage()
 
 
 def search_coder(state: State, plan: Plan, whitening: Whitening | None = None) -> Coder:
@@ -70,7 +70,7 @@ class LassoStage(Stage):
     began_at_random: bool = False  # with atoms drawn from the rows, not given or learned
     whitening: Whitening | None = None
     record: Record | None = None
-    shape_memory: float | None = None  # see `hyperparameters.update`
+    tuning: hyperparameters.Memory = hyperparameters.Memory()
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -80,22 +80,21 @@ class LassoStage(Stage):
         self, state: State, plan: Plan, data: Rows, index: Array, level: int
     ) -> tuple[State, list[Slope]]:
         atoms, record, slope = self._move_atoms(state, plan, data, index, level)
-        new, memory, slopes = replace(state, atoms=atoms), self.shape_memory, [slope]
+        new, memory, slopes = replace(state, atoms=atoms), self.tuning, [slope]
         # A stream may end at any step, so its beta and sigma cannot wait for the warm-up.
         is_time = not self.is_warm_up or (plan.streaming and not plan.has_spike)
         if plan.learns_hyperparameters and is_time:
             # A posterior costs far more than a code, so it is found only every few steps.
             interval = max(int(schedule.usual_window(state, plan) / 10), 1)
-            tuning = Gradient.zero(*atoms.shape)
+            batch = Gradient.zero(*atoms.shape)
             if state.step % interval == 0:
                 pair = hyperparameters.neighbours(state.density(plan), plan)
                 index = np.sort(state.rng(Purpose.TUNING).permutation(index)[:_TUNING_ROWS])
-                tuning = likelihood_gradient.of_batch(state, plan, pair, data, index)
-                rate = schedule.rate(level)
-                new, memory = hyperparameters.update(new, plan, memory, tuning, pair, rate)
-            for position, gradient in hyperparameters.slopes(state, plan, tuning):
+                batch = likelihood_gradient.of_batch(state, plan, pair, data, index)
+                new, memory = hyperparameters.update(new, plan, memory, batch, pair, level)
+            for position, gradient in hyperparameters.slopes(state, plan, batch, memory):
                 slopes.append(Slope(position, interval * gradient))
-        return replace(new, stage=replace(self, record=record, shape_memory=memory)), slopes
+        return replace(new, stage=replace(self, record=record, tuning=memory)), slopes
 
     def _move_atoms(
         self, state: State, plan: Plan, data: Rows, index: Array, level: int
@@ -111,7 +110,7 @@ class LassoStage(Stage):
         misfit = batch.squared_errors.sum() * sigma**2 / plan.n_features or 1.0
         slope = schedule.atom_slope(atoms, batch.gradient / misfit, state.column_scales)
 
-        weight = batch_weight(batch.n_rows, n_atoms, schedule.rate(level))
+        weight = batch_weight(batch.n_rows, n_atoms, schedule.rate_at(level))
         if self.began_at_random:  # the first batches are coded poorly, and are forgotten faster
             weight = max(weight, 3 / (3 + state.step))
         record = (self.record or Record.blank(n_atoms)).after(batch, weight)
@@ -133,10 +132,9 @@ class LassoStage(Stage):
             record = record.judged(redrawn)
         return normalised(self.whitening.undo(atoms))[0] if self.whitening else atoms, record, slope
 
-    @property
-    def n_levels(self) -> int:  # type: ignore[override]
-        """The warm-up's second level averages over enough rows to resolve rare atoms."""
-        return 2 if self.is_warm_up else Stage.n_levels
+    def n_levels(self, plan: Plan) -> int:
+        """The warm-up leaves the last to the final stage, unless that will not move the atoms."""
+        return super().n_levels(plan) - (self.is_warm_up and not plan.is_crowded)
 
     def window_rows(self, state: State, plan: Plan) -> float:
         """The warm-up's is one pass over the data, within limits: more rows hold rarer atoms."""
@@ -147,7 +145,7 @@ class LassoStage(Stage):
         return max(rows, _MIN_ROWS_PER_ATOM * len(state.atoms))
 
     def suits(self, plan: Plan) -> bool:
-        return plan.fit_dict and (self.is_warm_up or not plan.marginal)
+        return plan.fit_dict if self.is_warm_up else plan.settles_by_map
 
     def finish(self, state: State, plan: Plan) -> State:
         if not self.is_warm_up:

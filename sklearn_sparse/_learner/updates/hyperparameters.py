@@ -1,13 +1,15 @@
 """Steps on the marginal likelihood for everything but the atoms."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._engines.interface import Gradient, Neighbours
+from ..._types import Array
 from ...priors._density import Density
 from ..plan import Plan
-from ..schedule import DECAY
+from ..schedule import DECAY, rate_at
 from ..state import Slope, State
 from . import noise, scales, widths
 
@@ -16,6 +18,13 @@ TAIL = 0.1
 _SHAPE_STEP = 0.1  # in log (beta − min_beta): the largest move, and the neighbours' distance
 _SHAPE_RANGE = (0.02, 200.0)  # of beta − min_beta. Past it a free scale makes the shapes alike.
 _WIDTH_RANGE = (1e-6, 1e12)  # of the prior's width, as a share of the data's spread
+
+
+class Memory(NamedTuple):
+    """What this update carries from step to step."""
+
+    shape_square: float | None = None  # a moving average of the squared gradient along the shape
+    anchor: widths.Anchor | None = None
 
 
 def _size(density: Density) -> float:
@@ -45,7 +54,7 @@ def neighbours(density: Density, plan: Plan) -> Neighbours:
     return pair
 
 
-def slopes(state: State, plan: Plan, batch: Gradient) -> list[Slope]:
+def slopes(state: State, plan: Plan, batch: Gradient, memory: Memory) -> list[Slope]:
     """In everything that `update` moves."""
     expected = batch.width_expected.sum()
     width = batch.width_observed.sum() - expected
@@ -61,8 +70,16 @@ def slopes(state: State, plan: Plan, batch: Gradient) -> list[Slope]:
         )
     if plan.learns_atom_widths:
         excess = (batch.width_observed - batch.width_expected) / batch.n_rows
+        if memory.anchor and batch.width_expected.any():
+            excess += memory.anchor.gradient(_own_widths(state), plan.crowding)
         found.append(Slope(np.log(state.widths), excess))
     return found
+
+
+def _own_widths(state: State) -> Array:
+    """For unit atoms in the data's own columns, which stay put when the column scales move."""
+    lengths = np.sqrt(np.einsum("ij,ij,j->i", state.atoms, state.atoms, state.column_scales**2))
+    return state.widths * np.where(lengths > 0, lengths, 1)
 
 
 def _shape_change(
@@ -89,18 +106,19 @@ def _leaves_range(density: Density, before: Density, spread: float) -> bool:
 def update(
     state: State,
     plan: Plan,
-    memory: float | None,
+    memory: Memory,
     batch: Gradient,
     pair: Neighbours,
-    rate: float,
-) -> tuple[State, float | None]:
-    """The `memory` is a moving average of the squared gradient along the prior's shape."""
+    level: int,
+) -> tuple[State, Memory]:
+    """Move whichever are learned of the prior, the noise and the atoms' widths."""
+    rate, (square, anchor) = rate_at(level), memory
     spread = state.scaled_moments.spread
     before = density = state.density(plan)
     if pair:
         rise = batch.shape / batch.n_rows
-        memory = rise**2 if memory is None else DECAY * memory + (1 - DECAY) * rise**2
-        step = rate * rise / (memory**0.5 + 1e-12)
+        square = rise**2 if square is None else DECAY * square + (1 - DECAY) * rise**2
+        step = rate * rise / (square**0.5 + 1e-12)
         density = _reshaped(density, plan, _shape_change(density, plan, pair, step))
     if plan.learns_width:
         factor = scales.factor(batch.width_observed.sum(), batch.width_expected.sum(), rate)
@@ -111,5 +129,8 @@ def update(
     if plan.learns_noise:
         state = noise.update(state, plan, batch.noise_observed, batch.noise_expected, rate)
     if plan.learns_atom_widths:
-        state = state.with_widths(widths.stepped(state.widths, batch, rate), plan)
-    return state, memory
+        anchor = (anchor or widths.Anchor(_own_widths(state))).at(level)
+        factors = widths.step_factors(batch, rate)
+        factors *= anchor.step_factors(_own_widths(state) * factors, plan.crowding, batch, rate)
+        state = state.with_widths(state.widths * factors, plan)
+    return state, Memory(square, anchor)

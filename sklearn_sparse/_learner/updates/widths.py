@@ -1,4 +1,14 @@
-"""The width of each atom's prior."""
+"""The width of each atom's prior.
+
+A prior without exact zeros cannot say "rare but large", so the likelihood narrows a rare atom until
+it switches off, for next to no gain. So widths are *anchored*: they pay a price for leaving their
+first values. Where rows determine a code well, that is negligible. The more atoms share a feature,
+the less a row says of each, and the more the anchor counts.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -6,6 +16,9 @@ from ..._engines.interface import Gradient
 from ..._types import Array
 from . import scales
 
+# Twice the nats a row that a change of width by a factor of e costs, at each level of the rate.
+# While atoms still move far, free widths would lock in a poor optimum.
+_STIFFNESS = (0.5, 0.1, 0.02)
 _FULL_BATCH = 256
 _LEAST_USAGE = 0.1  # as a share of the median
 
@@ -13,8 +26,8 @@ _LEAST_USAGE = 0.1  # as a share of the median
 def from_usage(sizes: Array, crowding: float) -> Array:
     """First widths, from the RMS of each atom's codes.
 
-    Where atoms outnumber features they compete for rows, and a narrow one would lose those that it
-    has. So the more there are, the nearer to equal they start.
+    Crowded atoms compete for rows, and a narrow one would lose those that it has. So the more
+    crowded they are, the nearer to equal they start.
     """
     if not sizes.any():
         return np.ones(len(sizes))
@@ -23,26 +36,30 @@ def from_usage(sizes: Array, crowding: float) -> Array:
     return sizes / np.sqrt(np.mean(sizes**2))
 
 
-def stepped(widths: Array, batch: Gradient, rate: float) -> Array:
-    """Move the widths apart. Their common factor has a step of its own, in `hyperparameters`."""
+def step_factors(batch: Gradient, rate: float) -> Array:
+    """They move the widths apart. The common factor has a step of its own, in `hyperparameters`."""
     observed, expected = batch.width_observed, batch.width_expected
     if not (observed.sum() > 0 and expected.sum() > 0):
-        return widths
+        return np.ones(len(observed))
     expected = expected * (observed.sum() / expected.sum())
     rate *= min(batch.n_rows / _FULL_BATCH, 1)  # one atom's ratio is noisy in a small batch
-    return widths * scales.factor(observed, expected, rate)
+    return scales.factor(observed, expected, rate)
 
 
-def anchored(
-    widths: Array, anchor: Array, stiffness: float, batch: Gradient, rate: float
-) -> tuple[Array, Array]:
-    """The widths after a step towards the `anchor`, and the gradient of its price in their logs.
+class Anchor(NamedTuple):
+    widths: Array
+    level: int = 0  # the deepest so far: if the anchor stiffened again, the schedule could cycle
 
-    The step is as long as `stepped` would take, but implicit, so a stiff anchor cannot overshoot.
-    """
-    drift = np.log(widths / anchor)
-    drift -= drift.mean()
-    pull = rate * stiffness * batch.n_rows
-    return widths * np.exp(
-        -drift * pull / (pull + 2 * np.abs(batch.width_expected))
-    ), -stiffness * drift
+    def at(self, level: int) -> Anchor:
+        return self._replace(level=min(max(level, self.level), len(_STIFFNESS) - 1))
+
+    def gradient(self, widths: Array, crowding: float) -> Array:
+        """Of minus the price, in the logarithms of the widths. Their common factor is free."""
+        drift = np.log(widths / self.widths)
+        return _STIFFNESS[self.level] * crowding**2 * (drift.mean() - drift)
+
+    def step_factors(self, widths: Array, crowding: float, batch: Gradient, rate: float) -> Array:
+        """A step as long as the likelihood's, but implicit, so a stiff anchor cannot overshoot."""
+        curvatures = 2 * np.abs(batch.width_expected) / batch.n_rows
+        curvatures += rate * _STIFFNESS[self.level] * crowding**2
+        return np.exp(rate * self.gradient(widths, crowding) / curvatures)
