@@ -7,28 +7,25 @@ from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, ShuffleSplit, train_test_split
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import MaxAbsScaler
+from sklearn.preprocessing import StandardScaler
 
 from sklearn_sparse import SparseCodingFeatures, SparseCodingLearner
 from sklearn_sparse.plot import plot_atoms
 
 
-def main(n_atoms=256, shares=(0.025, 0.05, 0.1, 0.2), sigmas=(0.5, 1.0, 2.0)):
+def main(n_atoms=256, betas=(2, 6), sigmas=(0.5, 1.0, 2.0)):
     X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
     one_split = ShuffleSplit(1, test_size=0.25, random_state=0)
     classifier = LogisticRegression(max_iter=5000)
 
-    print("Searching how sparse the codes should be. The first run also compiles, for a while.")
-    learner = SparseCodingLearner(
-        n_atoms, sigma=1.0, fit_method="map", positive_code=True, center=True, random_state=0
-    )
-    pipeline = Pipeline([("codes", learner), ("scale", MaxAbsScaler()), ("classify", classifier)])
-    length = np.sqrt(X.var(axis=0).sum())  # a typical row's distance from the mean
-    grid = {"codes__beta": length * np.array(shares)}
+    print("Searching beta and sigma for a classifier. The first run also compiles, for a while.")
+    learner = SparseCodingLearner(n_atoms, positive_code=True, center=True, random_state=0)
+    pipeline = Pipeline([("scale", StandardScaler()), ("codes", learner), ("classify", classifier)])
+    grid = {"codes__beta": betas, "codes__sigma": (0.25, 0.5)}
     search = GridSearchCV(pipeline, grid, cv=one_split, scoring="neg_log_loss").fit(X, y)
     best = search.best_estimator_["codes"]
-    used = np.count_nonzero(best.transform(X_test)) / len(X_test)
-    print(f"  beta = {best.beta_:.1f}, which gives {used:.1f} of {n_atoms} atoms a digit")
+    used = np.count_nonzero(search.best_estimator_[:-1].transform(X_test)) / len(X_test)
+    print(f"  beta = {best.beta} and sigma = {best.sigma}: {used:.1f} of {n_atoms} atoms a digit")
 
     print(f"Logistic regression errors on {len(y_test)} held-out digits")
     features = SparseCodingFeatures(random_state=0).set_params(learner__n_components=n_atoms)

@@ -22,7 +22,7 @@ EXAMPLES = {
         "Searched: {'beta': 1, 'sigma': 0.3}",
     ),
     "classify": ({"n_rows": 250}, "Accuracy on features: 0.9"),
-    "demo": ({"n_atoms": 16, "shares": [0.1], "sigmas": [0.1, 2]}, "'sigma': 2}"),
+    "demo": ({"n_atoms": 16, "betas": [2], "sigmas": [0.1, 2]}, "'sigma': 2}"),
     "edges": ({"side": 5, "n_atoms": 16}, "output/edges.png"),
     "own_prior": ({"n_rows": 600}, "Hyperbolic"),
     "restore": ({"size": 24}, "restored: "),

@@ -85,8 +85,9 @@ def _survey_block(
     n_rows, weights = len(rows), np.ones(len(rows)) if weights is None else weights
     numbers = np.flatnonzero(weights)
     rows = rows if len(numbers) == n_rows else rows[numbers]
-    known = known.updated(rows)
-    is_wild = known.mask(rows).any(axis=1)
+    before, known = known, known.updated(rows)
+    # Rows that add nothing to what is known lie within the columns' ranges.
+    is_wild = np.zeros(len(rows), bool) if known is before else known.mask(rows).any(axis=1)
     rows = rows[~is_wild] if is_wild.any() else rows
     moments = Moments.of(frame.quietened(rows) if frame else rows, weights[numbers[~is_wild]])
     return _Part(n_rows, moments, known, numbers[is_wild])

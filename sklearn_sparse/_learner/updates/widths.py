@@ -32,7 +32,7 @@ def from_usage(sizes: Array, crowding: float) -> Array:
     if not sizes.any():
         return np.ones(len(sizes))
     sizes = np.maximum(sizes, _LEAST_USAGE * np.median(sizes[sizes > 0]))
-    sizes = (sizes / sizes.max()) ** (1 / crowding)
+    sizes = (sizes / sizes.max()) ** (1 / crowding**2)
     return sizes / np.sqrt(np.mean(sizes**2))
 
 
