@@ -44,6 +44,8 @@ def read_container(X: Any, needs_sizes: bool = False, estimator: Any = None) -> 
 
 def read_numbers(X: Any, estimator: Any, **options: Any) -> Any:
     """An array of real numbers, with NaN for missing entries. `options` go to `check_array`."""
+    if type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim == 2 and X.size:
+        return X  # the checks below would take longer than coding one row
     X = in_memory(X)
     if hasattr(X, "columns"):  # a frame is checked while it still has its names and types
         X = _checked(X)

@@ -1,8 +1,10 @@
 """What an engine can be asked, and the forms of its answers."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -50,6 +52,18 @@ class Codes(NamedTuple):
     verified: Array
 
 
+@lru_cache(maxsize=16)
+def _no_codes(n_rows: int, n_atoms: int) -> sparse.csr_array:
+    return sparse.csr_array((n_rows, n_atoms))
+
+
+def csr_codes(values: Array, columns: Array, starts: Array, n_atoms: int) -> sparse.csr_array:
+    """Without the checks of SciPy's constructor, which take longer than coding a few rows."""
+    codes = copy(_no_codes(len(starts) - 1, n_atoms))
+    codes.data, codes.indices, codes.indptr = values[: starts[-1]], columns[: starts[-1]], starts
+    return codes
+
+
 class SparseCodes(NamedTuple):
     values: sparse.csr_array  # with sorted indices, and no stored zeros
     residuals: Array  # zero where a row is not observed
@@ -59,7 +73,7 @@ class SparseCodes(NamedTuple):
     def from_dense(cls, codes: Array, atoms: Array, rows: Array, verified: Array) -> "SparseCodes":
         places = np.flatnonzero(codes != 0).astype(np.int32)
         starts = np.searchsorted(places, len(atoms) * np.arange(len(codes) + 1)).astype(np.int32)
-        values = sparse.csr_array((codes.ravel()[places], places % len(atoms), starts), codes.shape)
+        values = csr_codes(codes.ravel()[places], places % len(atoms), starts, len(atoms))
         return cls(values, np.where(np.isnan(rows), 0, rows - codes @ atoms), verified)
 
 

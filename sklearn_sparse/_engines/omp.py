@@ -16,12 +16,11 @@ import numpy as np
 
 from .._kernels.compile import inline, kernel
 from .._kernels.interrupts import allow_interrupt
-from .._kernels.linalg import combine
+from .._kernels.linalg import best_lane, combine
 from .._kernels.simd import if_greater, lanes, load, maximum, padded, padded_copy, splat, store
 from .._model.standard import Problem
 from .._types import Array
-from . import gram
-from .gram import SKEW, Dictionary, fill_gram_row
+from .gram import SKEW, Dictionary, Layouts, fill_gram_row
 from .interface import Engine, Request, SparseCodes, Task
 from .supports import Supports, set_residual
 
@@ -33,8 +32,8 @@ class _Block(NamedTuple):
     correlations: Array  # B x, which the kernel overwrites
     powers: Array  # |x|²
     goals: Array  # the squared residual at which to stop
-    observed: Array  # 1 or 0 for each feature; no rows at all if nothing is missing
-    inverse_norms: Array  # 1 / |b|², or 0 for a zero atom. One row for all, or one for each.
+    weights: Array  # of the squared correlations. One row for all, or one for each.
+    fills_gram: bool  # whether the Gram matrix is blank, and each row fills in what it needs
 
 
 class _Work(NamedTuple):
@@ -42,7 +41,7 @@ class _Work(NamedTuple):
     images: Array  # B q, for each member
     values: Array  # q · x, and in the end the codes
     column: Array
-    weights: Array  # the inverse norms, but 0 for an atom that cannot enter
+    weights: Array  # those of the block, but 0 for an atom that cannot enter
     sums: Array
     masked: Array
     best: Array  # by lane of a register: the highest score, and the register that it was in
@@ -52,9 +51,18 @@ class _Work(NamedTuple):
 class MatchingPursuit(Engine):
     tasks = frozenset({Task.PURSUIT})
 
-    def __init__(self, problem: Problem, request: Request) -> None:
+    def __init__(self, problem: Problem, request: Request, by_angle: bool = True) -> None:
+        """Unless it chooses `by_angle`, it favours long atoms, as scikit-learn does."""
         super().__init__(problem, request)
-        self.dictionary, self.squares = gram.prepare(problem.atoms), problem.atoms.T**2
+        self.layouts, self.by_angle = Layouts(problem.atoms), by_angle
+        self.squared_norms = np.einsum("ij,ij->i", problem.atoms, problem.atoms)
+        self.weights = self._weights(self.squared_norms[None])
+
+    def _weights(self, norms: Array) -> Array:
+        """For atoms whose observed parts have these squared norms. An unseen atom gets 0."""
+        is_visible = norms > 1e-24 * self.squared_norms
+        divisors = np.where(is_visible, norms, 1) if self.by_angle else norms.max() or 1.0
+        return padded_copy(is_visible / divisors)[: len(norms)]
 
     @property
     def row_cost(self) -> int:
@@ -64,25 +72,25 @@ class MatchingPursuit(Engine):
     def sparse_codes(self, rows: Array) -> SparseCodes:
         (n_atoms, n_features), count = self.problem.atoms.shape, self.request.n_nonzero
         capacity = min(n_atoms, n_features, count or n_atoms)
-        dictionary, found = self.dictionary, Supports.empty(rows, capacity)
-        observed, norms = np.zeros((0, n_features)), self.squares.sum(axis=0)[None]
-        rows, n_observed = found.rows, found.observed.sum(axis=1)
-        if np.any(n_observed < n_features):
-            dictionary, observed = gram.for_holes(dictionary), found.observed
-            norms = observed @ self.squares
-        is_visible = norms > 1e-24 * self.squares.sum(axis=0)
+        found, weights, n_observed = Supports.empty(rows, capacity), self.weights, n_features
+        has_holes = not found.observed.all()
+        if has_holes:
+            n_observed = found.observed.sum(axis=1)
+            weights = self._weights(found.observed @ self.problem.atoms.T**2)
+        fills_gram = has_holes or self.layouts.are_few(len(rows))
         block = _Block(
-            rows @ dictionary.by_feature[:n_features],
-            np.einsum("ij,ij->i", rows, rows),
-            n_observed if count is None else np.full(len(rows), -np.inf),
-            observed,
-            padded_copy(is_visible / np.where(is_visible, norms, 1))[: len(norms)],
+            found.rows @ self.layouts.by_feature[:n_features],
+            np.einsum("ij,ij->i", found.rows, found.rows),
+            np.full(len(rows), n_observed if count is None else -np.inf, float),
+            weights,
+            fills_gram,
         )
         work = _Work(
             np.zeros(capacity, np.uintp),
             padded(capacity, n_atoms + SKEW),
-            *(padded(size) for size in (capacity, capacity, n_atoms, n_atoms, n_features, 1, 1)),
+            *padded(7, max(n_atoms, n_features) + SKEW)[:7],
         )
+        dictionary = self.layouts.blank() if fills_gram else self.layouts.shared()
         _pursue_rows(dictionary, block, work, found)
         return found.as_codes(n_atoms, np.ones(len(rows), bool))
 
@@ -90,7 +98,7 @@ class MatchingPursuit(Engine):
 @kernel
 def _pursue_rows(dictionary: Dictionary, block: _Block, work: _Work, found: Supports) -> None:
     for i in range(len(found.rows)):
-        size = found.sizes[i] = _pursue(dictionary, block, i, work)
+        size = found.sizes[i] = _pursue(dictionary, block, i, found.observed[i], work)
         # The images at the members' own places form a triangular factor of their Gram matrix.
         for a in range(size - 1, -1, -1):
             value = work.values[a]
@@ -102,19 +110,19 @@ def _pursue_rows(dictionary: Dictionary, block: _Block, work: _Work, found: Supp
 
 
 @inline
-def _pursue(dictionary: Dictionary, block: _Block, i: int, work: _Work) -> int:
+def _pursue(dictionary: Dictionary, block: _Block, i: int, observed: Array, work: _Work) -> int:
     correlations, left, size = block.correlations[i], block.powers[i], 0
-    inverse_norms = block.inverse_norms[min(i, len(block.inverse_norms) - 1)]
+    weights = block.weights[min(i, len(block.weights) - 1)]
     for j in range(0, len(correlations), lanes(correlations)):
-        store(work.weights, j, load(inverse_norms, j))
+        store(work.weights, j, load(weights, j))
     while size < len(work.members) and left > block.goals[i]:
         allow_interrupt()
         j, score = _most_correlated(correlations, work)
         if not score > _NEGLIGIBLE * block.powers[i]:
             break
         work.weights[j] = 0
-        if len(block.observed):
-            fill_gram_row(dictionary, block.observed[i], j, work.masked)
+        if block.fills_gram:
+            fill_gram_row(dictionary, observed, j, work.masked)
         squared_length = dictionary.gram[j, j]
         for a in range(size):
             work.column[a] = work.images[a, j]
@@ -138,7 +146,7 @@ def _pursue(dictionary: Dictionary, block: _Block, i: int, work: _Work) -> int:
 
 @inline
 def _most_correlated(correlations: Array, work: _Work) -> tuple[int, float]:
-    """The atom with the largest squared correlation for its norm, and that score."""
+    """The atom with the largest weighted squared correlation, and that score."""
     width = lanes(correlations)
     even = odd = even_place = odd_place = place = splat(correlations, 0)
     for at in range(0, len(correlations), 2 * width):
@@ -149,7 +157,5 @@ def _most_correlated(correlations: Array, work: _Work) -> tuple[int, float]:
         place += splat(correlations, 2 * width)
     store(work.best, 0, maximum(odd, even))
     store(work.places, 0, if_greater(odd, even, odd_place + splat(correlations, width), even_place))
-    lane = 0
-    for other in range(1, width):
-        lane = other if work.best[other] > work.best[lane] else lane
+    lane = best_lane(work.best)
     return int(work.places[lane]) + lane, work.best[lane]

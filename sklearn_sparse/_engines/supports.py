@@ -3,12 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from .._kernels.compile import kernel, step
 from .._kernels.linalg import subtract
 from .._types import Array
-from .interface import SparseCodes
+from .interface import SparseCodes, csr_codes
 
 
 class Supports(NamedTuple):
@@ -29,17 +28,11 @@ class Supports(NamedTuple):
         members, sizes = np.empty(shape, np.uint32), np.zeros(len(rows), int)
         return cls(rows, observed, members, np.empty(shape), sizes, rows.copy())
 
-    def code(self, i: int, n_atoms: int) -> Array:
-        code = np.zeros(n_atoms)
-        code[self.members[i, : self.sizes[i]]] = self.values[i, : self.sizes[i]]
-        return code
-
     def as_codes(self, n_atoms: int, verified: Array) -> SparseCodes:
         count = self.sizes.sum()
         parts = np.empty(count), np.empty(count, np.int32), np.zeros(len(verified) + 1, np.int32)
         _compress(self, *parts)
-        matrix = sparse.csr_array(parts, (len(verified), n_atoms))
-        return SparseCodes(matrix, self.residuals, verified)
+        return SparseCodes(csr_codes(*parts, n_atoms), self.residuals, verified)
 
 
 @kernel

@@ -55,6 +55,15 @@ def largest(vector: Array) -> float:
 
 
 @inline
+def best_lane(vector: Array) -> int:
+    """The place of the largest value in the first register."""
+    best = 0
+    for lane in range(1, lanes(vector)):
+        best = lane if vector[lane] > vector[best] else best
+    return best
+
+
+@inline
 def add_scaled(target: Array, factor: float, source: Array, count: int) -> None:
     """``target += factor * source``, where `source` is zero beyond `count`."""
     scale = splat(target, factor)

@@ -45,6 +45,11 @@ def padded(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
     return np.ndarray(shape, dtype, memory, start)
 
 
+def padded_length(length: int) -> int:
+    """Of a `padded` vector of float64."""
+    return _layout((length,), np.dtype(float))[0][0]
+
+
 def padded_copy(values: NDArray[Any], dtype: DTypeLike = np.float64) -> NDArray[Any]:
     """`values` in the corner of a `padded` array."""
     result = padded(*values.shape, dtype=dtype)

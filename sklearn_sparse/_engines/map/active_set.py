@@ -24,19 +24,19 @@ import numpy as np
 
 from ..._kernels.compile import inline, kernel, step
 from ..._kernels.interrupts import allow_interrupt
-from ..._kernels.linalg import add_outer, add_scaled, combine, dot, inner, largest, move_last_to
-from ..._kernels.simd import (
-    if_greater,
-    lane_max,
-    lanes,
-    load,
-    maximum,
-    padded,
-    splat,
-    store,
+from ..._kernels.linalg import (
+    add_outer,
+    add_scaled,
+    best_lane,
+    combine,
+    dot,
+    inner,
+    largest,
+    move_last_to,
 )
+from ..._kernels.simd import if_greater, lane_max, lanes, load, maximum, padded, splat, store
 from ..._types import Array
-from ..gram import SKEW, Dictionary, fill_gram_row, for_holes
+from ..gram import SKEW, Dictionary, fill_gram_row
 from ..supports import Supports, set_residual
 from .penalty import Table, evaluate
 
@@ -52,7 +52,7 @@ class Correlations(NamedTuple):
 
     values: Array  # B x
     margins: Array  # for each row, the largest error in its `values`
-    has_holes: bool
+    fills_gram: bool  # whether the Gram matrix is blank, and each row fills in what it needs
     thresholds: Array  # the |c| above which an atom enters; infinite in the padding
     entry_slopes: Array  # φ' of an atom that has just entered
 
@@ -60,10 +60,10 @@ class Correlations(NamedTuple):
 class _Work(NamedTuple):
     # By place in the support, and zero beyond its size.
     members: Array  # which atom
+    inverse: Array  # of the support's Gram block
     values: Array
     signs: Array
     slopes: Array  # the φ' that the values answer to
-    inverse: Array  # of the support's Gram block
     overlaps: Array  # what `inverse` is about to be applied to
     direction: Array  # and the result
     column: Array
@@ -71,7 +71,7 @@ class _Work(NamedTuple):
     current: Array  # c
     limits: Array  # the thresholds, but infinite on the support
     margins: Array  # by how much B x may still be wrong; the limits are lowered by it
-    known: Array  # whether the row of a masked Gram matrix is filled in
+    known: Array  # whether the row of a blank Gram matrix is filled in
     # By feature.
     masked: Array
     # By lane of a register: the worst excess of |c| over its limit, and the register it was in.
@@ -79,18 +79,10 @@ class _Work(NamedTuple):
     violators: Array
 
 
-_BY_PLACE = ("values", "signs", "slopes", "overlaps", "direction", "column")
-
-
 def make_work(n_atoms: int, n_features: int, capacity: int) -> _Work:
-    return _Work(
-        members=np.zeros(capacity + 1, np.uintp),
-        inverse=padded(capacity, capacity + SKEW),
-        masked=padded(n_features),
-        **dict(zip(_BY_PLACE, padded(len(_BY_PLACE), capacity), strict=False)),
-        **dict(zip(("current", "limits", "margins", "known"), padded(4, n_atoms), strict=True)),
-        **dict(zip(("excesses", "violators"), padded(2, 1), strict=False)),
-    )
+    n_vectors = len(_Work._fields) - 2  # one allocation for all, since each takes a microsecond
+    vectors = padded(n_vectors, max(n_atoms, n_features) + SKEW)[:n_vectors]
+    return _Work(np.zeros(capacity + 1, np.uintp), padded(capacity, capacity + SKEW), *vectors)
 
 
 def solve(
@@ -98,8 +90,6 @@ def solve(
 ) -> Array:
     """Put the codes and their residuals in `found`, and say which of them were verified."""
     work = make_work(rows.values.shape[1], found.rows.shape[1], found.members.shape[1])
-    if rows.has_holes:
-        dictionary = for_holes(dictionary)
     verified = np.zeros(len(found.rows), bool)
     _solve_rows(dictionary, found, rows, table, positive, work, verified)
     return verified
@@ -147,7 +137,7 @@ def _solve_row(
 ) -> tuple[int, bool]:
     rule = min(i, len(rows.thresholds) - 1)
     start, thresholds = rows.values[i], rows.thresholds[rule]
-    masked, curved = rows.has_holes, len(table.segments) > 0
+    fills_gram, curved = rows.fills_gram, len(table.segments) > 0
     for j in range(0, len(start), lanes(start)):
         store(work.margins, j, splat(start, rows.margins[i]))
         store(work.limits, j, load(thresholds, j) - rows.margins[i])
@@ -167,7 +157,7 @@ def _solve_row(
             return size, True
 
         for turn in range(lanes(start)):
-            lane = _best_lane(work.excesses)
+            lane = best_lane(work.excesses)
             promised, j = work.excesses[lane], int(work.violators[lane]) + lane
             if not promised > tolerance:
                 break
@@ -180,7 +170,7 @@ def _solve_row(
             correlation = start[j] - dot(work.overlaps, work.values, size)
             remaining = (correlation if positive else abs(correlation)) - thresholds[j]
             if remaining > (_MIN_EXCESS_SHARE * excess if turn else 0.0):
-                if masked and not work.known[j]:
+                if fills_gram and not work.known[j]:
                     fill_gram_row(dictionary, found.observed[i], j, work.masked)
                     work.known[j] = 1
                 slope = rows.entry_slopes[rule, j]
@@ -233,14 +223,6 @@ def _note(
     store(work.current, j, correlation)
     excess = maximum(correlation, mirror * correlation) - load(work.limits, j)
     return maximum(excess, worst), if_greater(excess, worst, splat(work.current, j), where)
-
-
-@inline
-def _best_lane(excesses: Array) -> int:
-    best = 0
-    for lane in range(1, lanes(excesses)):
-        best = lane if excesses[lane] > excesses[best] else best
-    return best
 
 
 @inline

@@ -1,15 +1,13 @@
 """MAP codes for any prior: run the fast method that fits, check it, and finish what fails."""
 
-from functools import cached_property
-
 import numpy as np
 from scipy import sparse
 
 from ..._kernels.linalg import float32_error
-from ..._kernels.simd import padded, padded_copy
+from ..._kernels.simd import padded, padded_copy, padded_length
 from ..._model.standard import Problem
 from ..._types import Array
-from .. import gram
+from ..gram import Layouts
 from ..interface import Engine, Request, SparseCodes, Task
 from ..supports import Supports
 from . import active_set, fallback, newton
@@ -38,7 +36,7 @@ class MapSolver(Engine):
         is_wide = problem.atoms.shape[1] >= _MIN_SCREEN_FEATURES
         may_screen = density.is_laplace and is_wide and 1e-8 < self.longest < 1e8
         self.screen = problem.atoms.astype(np.float32) if may_screen else None
-        self.dictionary = gram.prepare(problem.atoms, not may_screen, problem.ridge)
+        self.layouts = Layouts(problem.atoms, problem.ridge)
         self.rules = self._entry_rules(self.squared_norms, exact=not sketch)
         if not (self.table.concave or sketch):
             # float32 resolves the prior's curvature beside the atoms' unless the noise is tiny.
@@ -55,21 +53,21 @@ class MapSolver(Engine):
         return 1
 
     def _entry_rules(self, squared_norms: Array, exact: bool) -> tuple[Array, Array]:
-        thresholds, slopes = np.full(
-            (2, len(squared_norms), self.dictionary.by_feature.shape[1]), np.inf
-        )
+        n_atoms = len(self.problem.atoms)
+        thresholds, slopes = np.full((2, len(squared_norms), padded_length(n_atoms)), np.inf)
         rules = (
             (self.table.kink,) * 2
             if self.problem.density.is_laplace
             else entry_rules(self.table, squared_norms, exact)
         )
-        thresholds[:, : len(self.problem.atoms)], slopes[:, : len(self.problem.atoms)] = rules
+        thresholds[:, :n_atoms], slopes[:, :n_atoms] = rules
         return thresholds, slopes
 
     def sparse_codes(self, rows: Array) -> SparseCodes:
-        holed = np.isnan(rows).any(axis=1)
-        if holed.all() or not holed.any():
-            return self._encode(rows, bool(holed.any()))
+        missing = np.isnan(rows)
+        has_holes = bool(missing.any())
+        if not has_holes or (holed := missing.any(axis=1)).all():
+            return self._encode(rows, has_holes)
         parts = self._encode(rows[~holed], False), self._encode(rows[holed], True)
         values, residuals, verified = zip(*parts, strict=True)
         back = np.argsort(np.argsort(holed, kind="stable"))
@@ -78,12 +76,6 @@ class MapSolver(Engine):
             np.vstack(residuals)[back],
             np.hstack(verified)[back],
         )
-
-    @cached_property
-    def _with_transpose(self) -> gram.Dictionary:
-        if self.screen is None:
-            return self.dictionary
-        return self.dictionary._replace(by_feature=padded_copy(self.problem.atoms.T))
 
     def _correlations(self, rows: Array) -> tuple[Array, Array]:
         """``B x``, padded, and for each row a bound on its error."""
@@ -94,7 +86,7 @@ class MapSolver(Engine):
             margins = float32_error(rows.shape[1]) * self.longest * lengths + 1e-25
             if lengths.max() < 1e15 and is_sparse:
                 return padded_copy(rows.astype(np.float32) @ self.screen.T)[: len(rows)], margins
-        return rows @ self._with_transpose.by_feature[: rows.shape[1]], np.zeros(len(rows))
+        return rows @ self.layouts.by_feature[: rows.shape[1]], np.zeros(len(rows))
 
     def _encode(self, rows: Array, has_holes: bool) -> SparseCodes:
         problem, table, (n_atoms, n_features) = self.problem, self.table, self.problem.atoms.shape
@@ -105,8 +97,9 @@ class MapSolver(Engine):
             norms = found.observed @ problem.atoms.T**2
             rules = self._entry_rules(norms, exact=False)
 
-        correlations = active_set.Correlations(*self._correlations(found.rows), has_holes, *rules)
-        dictionary = self._with_transpose if has_holes else self.dictionary
+        fills_gram = has_holes or self.layouts.are_few(len(rows))
+        dictionary = self.layouts.blank() if fills_gram else self.layouts.shared()
+        correlations = active_set.Correlations(*self._correlations(found.rows), fills_gram, *rules)
         # Where the penalty is not concave, this only picks the codes that start out large.
         start = table if table.concave else flat_table(0.0)
         verified = active_set.solve(dictionary, found, correlations, start, positive)
