@@ -10,18 +10,19 @@ from .._types import Array
 
 BLOCK = 128  # rows: the least share of a batch that a thread gets
 LEAST_BATCH = 256
-_ROWS_PER_ATOM, _STREAM_ROWS_PER_ATOM, _MOST_ROWS = 8, 2, 4096
+_ROWS_PER_ATOM, _FEWER_ROWS_PER_ATOM, _MOST_ROWS = 8, 2, 4096
 _LIKELIHOOD_WORK, _MOST_POSTERIORS = 2**24, 1024  # rows × atoms × features, and rows
 _MAX_LOCAL_SIZE = 2**22  # atoms × features, above which steps run on the workers
 _STEPS_AHEAD = 256
 
 
-def coding_batch_size(n_atoms: int, n_features: int, streaming: bool) -> int:
+def coding_batch_size(n_atoms: int, n_features: int, are_rows_dear: bool) -> int:
     """Enough rows that coding them, which threads share, takes longer than moving the atoms.
 
-    A stream sees each row once, and gets more out of it in smaller steps.
+    Smaller steps get more out of each row. That counts where rows are dear: in a stream, which sees
+    each once, and under spike and slab, where each takes long.
     """
-    rows = n_atoms * (_STREAM_ROWS_PER_ATOM if streaming else _ROWS_PER_ATOM)
+    rows = n_atoms * (_FEWER_ROWS_PER_ATOM if are_rows_dear else _ROWS_PER_ATOM)
     return max(min(rows, _MOST_ROWS, MAX_ENTRIES // n_features), LEAST_BATCH)
 
 

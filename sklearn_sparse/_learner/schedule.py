@@ -33,7 +33,6 @@ _MAX_LEVELS = 9
 _MAX_ROWS = 100_000  # more rows than this do not tighten the test
 _WINDOW_RANGE = (10, 200)  # steps
 _WINDOW_WORK = 2e7  # rows × features × atoms that a window may take to look for longer
-_LEAST_SQUARES_ROWS = 2000
 _JITTER = 10  # a window that loses this many small gains is jittering
 _SCATTER = 0.1  # large gains can cancel by chance, so this share of their spread counts as lost
 _USUAL_TOL = 0.1
@@ -58,9 +57,9 @@ def atom_slope(atoms: Array, gradient: Array, column_scales: Array) -> Slope:
     return Slope((atoms * column_scales).ravel(), gradient.ravel())
 
 
-def least_squares_window(n_rows: int, atoms: Array) -> float:
+def least_squares_window(n_rows: int, atoms: Array, for_one_atom: int) -> float:
     """In rows. Many atoms need more of them, but not in proportion, since each step helps all."""
-    return max(affordable_rows(2 * n_rows, atoms), _LEAST_SQUARES_ROWS * len(atoms) ** 0.5)
+    return max(affordable_rows(2 * n_rows, atoms), for_one_atom * len(atoms) ** 0.5)
 
 
 def usual_window(state: State, plan: Plan) -> float:

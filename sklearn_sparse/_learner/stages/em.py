@@ -9,7 +9,7 @@ import numpy as np
 from ..._data.rows import Rows
 from ..._types import Array
 from ...priors._spike_slab import SpikeSlabDensity
-from .. import schedule
+from .. import batches, schedule
 from ..plan import Plan
 from ..state import Purpose, Slope, Stage, State
 from ..updates import least_squares, noise, spike_slab_prior, wasted_atoms
@@ -20,6 +20,7 @@ _SETTLING_STEPS = 5  # for which the atoms wait, while the prior finds its level
 _ROWS_PER_VERDICT = 20  # for each atom
 _MIN_VERDICT_ROWS = 2000  # so that a rare atom of a small model is seen
 _SEARCH_ROUNDS = 8  # of verdicts, for which the highest rate lasts while atoms are redrawn
+_WINDOW_ROWS = 1200  # times the root of the number of atoms
 _DEVIATIONS = 3  # of a Poisson count
 
 
@@ -89,8 +90,11 @@ class EmStage(Stage):
             slopes = []
         return replace(state, stage=EmStage(record, self.n_steps + 1, is_lean)), slopes
 
+    def batch_size(self, plan: Plan) -> int:
+        return plan.batch_size or batches.coding_batch_size(plan.n_atoms, plan.n_features, True)
+
     def window_rows(self, state: State, plan: Plan) -> float:
-        return schedule.least_squares_window(state.moments.n_rows, state.atoms)
+        return schedule.least_squares_window(state.moments.n_rows, state.atoms, _WINDOW_ROWS)
 
     def suits(self, plan: Plan) -> bool:
         return plan.has_spike

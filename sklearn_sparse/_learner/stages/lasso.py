@@ -21,7 +21,7 @@ from ...priors import Laplace
 from ...priors._density import Density
 from .. import schedule
 from ..plan import Plan
-from ..state import Purpose, Slope, Stage, State
+from ..state import Progress, Purpose, Slope, Stage, State
 from ..updates import hyperparameters, least_squares, likelihood_gradient, wasted_atoms, widths
 from ..updates.batch_sums import Coder
 from ..updates.record import Record, batch_weight
@@ -35,6 +35,8 @@ _PENALTY = 1.0
 # A new atom has this long to earn its place: rows for each atom, steps, and rows in all.
 _ROWS_PER_VERDICT, _MIN_VERDICT_STEPS, _MIN_VERDICT_ROWS = 10, 4, 1000
 _WASTED = 0.25  # the search redraws an atom that is worth less than this share of the median
+_WINDOW_ROWS = 2000  # of the final stage, times the root of the number of atoms
+_DEVIATIONS = 3
 _TUNING_ROWS = 64  # for beta and sigma
 # The warm-up's window. With fewer rows, a small model often leaves it in a poor optimum.
 _MIN_ROWS, _MIN_ROWS_PER_ATOM = 8000, 30
@@ -70,6 +72,7 @@ class LassoStage(Stage):
     began_at_random: bool = False  # with atoms drawn from the rows, not given or learned
     whitening: Whitening | None = None
     record: Record | None = None
+    misfit: float = np.inf  # the mean squared error, when it last fell clearly
     tuning: hyperparameters.Memory = hyperparameters.Memory()
 
     @property
@@ -79,8 +82,14 @@ class LassoStage(Stage):
     def step(
         self, state: State, plan: Plan, data: Rows, index: Array, level: int
     ) -> tuple[State, list[Slope]]:
-        atoms, record, slope = self._move_atoms(state, plan, data, index, level)
+        atoms, record, slope, misfit = self._move_atoms(state, plan, data, index, level)
         new, memory, slopes = replace(state, atoms=atoms), self.tuning, [slope]
+        # A gradient cannot tell what redrawn atoms gain by their jumps. So the schedule's window
+        # begins again whenever the misfit has fallen by more than a batch's luck.
+        if level == 0 and misfit < self.misfit * (1 - _DEVIATIONS / len(index) ** 0.5):
+            new = replace(new, progress=Progress())
+        else:
+            misfit = self.misfit
         # A stream may end at any step, so its beta and sigma cannot wait for the warm-up.
         is_time = not self.is_warm_up or (plan.streaming and not plan.has_spike)
         if plan.learns_hyperparameters and is_time:
@@ -94,11 +103,13 @@ class LassoStage(Stage):
                 new, memory = hyperparameters.update(new, plan, memory, batch, pair, level)
             for position, gradient in hyperparameters.slopes(state, plan, batch, memory):
                 slopes.append(Slope(position, interval * gradient))
-        return replace(new, stage=replace(self, record=record, tuning=memory)), slopes
+        return replace(
+            new, stage=replace(self, record=record, misfit=misfit, tuning=memory)
+        ), slopes
 
     def _move_atoms(
         self, state: State, plan: Plan, data: Rows, index: Array, level: int
-    ) -> tuple[Array, Record, Slope]:
+    ) -> tuple[Array, Record, Slope, float]:
         if self.is_warm_up:
             coder = search_coder(state, plan, self.whitening)
         else:
@@ -130,7 +141,9 @@ class LassoStage(Stage):
                 atoms, wasted, batch.worst_residuals, plan.positive_dict, state.rng(Purpose.REDRAW)
             )
             record = record.judged(redrawn)
-        return normalised(self.whitening.undo(atoms))[0] if self.whitening else atoms, record, slope
+        if self.whitening:
+            atoms = normalised(self.whitening.undo(atoms))[0]
+        return atoms, record, slope, misfit / batch.n_rows
 
     def n_levels(self, plan: Plan) -> int:
         """The warm-up leaves the last to the final stage, unless that will not move the atoms."""
@@ -139,7 +152,7 @@ class LassoStage(Stage):
     def window_rows(self, state: State, plan: Plan) -> float:
         """The warm-up's is one pass over the data, within limits: more rows hold rarer atoms."""
         if not self.is_warm_up:
-            return schedule.least_squares_window(state.moments.n_rows, state.atoms)
+            return schedule.least_squares_window(state.moments.n_rows, state.atoms, _WINDOW_ROWS)
         one_pass = 0 if plan.streaming else state.moments.n_rows  # a stream's would never end
         rows = min(max(one_pass, _MIN_ROWS), _MAX_WORK / state.atoms.size)
         return max(rows, _MIN_ROWS_PER_ATOM * len(state.atoms))

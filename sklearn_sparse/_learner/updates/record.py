@@ -9,13 +9,13 @@ import numpy as np
 from ..._types import Array
 from .batch_sums import BatchSums
 
-ROWS_PER_ATOM = 10  # how far back the record goes, at the highest rate
+_ROWS_PER_ATOM = 20  # how far back the record goes, at the highest rate
 _MAX_WEIGHT = 0.5
 
 
 def batch_weight(n_rows: int, n_atoms: int, rate: float) -> float:
     """The share of the record that a batch of `n_rows` replaces."""
-    return rate * min(n_rows / (ROWS_PER_ATOM * n_atoms), _MAX_WEIGHT)
+    return rate * min(n_rows / (_ROWS_PER_ATOM * n_atoms), _MAX_WEIGHT)
 
 
 class Record(NamedTuple):
@@ -51,7 +51,7 @@ class Record(NamedTuple):
         """For atoms that were given or learned earlier: as if they rested on a full record."""
         if self.inertia.any():
             return self
-        full = ROWS_PER_ATOM * self.per_row(self.energies).sum()
+        full = _ROWS_PER_ATOM * self.per_row(self.energies).sum()
         return self._replace(inertia=np.full(len(self.uses), full))
 
     def judged(self, redrawn: Array) -> Record:
