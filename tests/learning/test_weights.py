@@ -30,7 +30,9 @@ def test_zero_removes_a_row_and_the_weights_scale_is_arbitrary(method, form):
 
 
 @pytest.mark.parametrize(
-    "params", [{}, {"fit_method": "map", "sigma": 0.25}, {"prior": "spike_and_slab"}], ids=list
+    "params",
+    [{}, {"fit_method": "map", "sigma": 0.25}, {"prior": "spike_and_slab", "sigma": 0.25}],
+    ids=list,
 )
 def test_weights_agree_with_repeated_rows(params):
     weights = np.where(np.arange(len(X)) < 1000, 60, 1)

@@ -71,14 +71,15 @@ def slopes(state: State, plan: Plan, batch: Gradient, memory: Memory) -> list[Sl
     if plan.learns_atom_widths:
         excess = (batch.width_observed - batch.width_expected) / batch.n_rows
         if memory.anchor and batch.width_expected.any():
-            excess += memory.anchor.gradient(_own_widths(state), plan.crowding)
+            excess += memory.anchor.gradient(_anchored_widths(state, memory.anchor), plan.crowding)
         found.append(Slope(np.log(state.widths), excess))
     return found
 
 
-def _own_widths(state: State) -> Array:
-    """For unit atoms in the data's own columns, which stay put when the column scales move."""
-    lengths = np.sqrt(np.einsum("ij,ij,j->i", state.atoms, state.atoms, state.column_scales**2))
+def _anchored_widths(state: State, anchor: widths.Anchor) -> Array:
+    """In the anchor's own columns, so that a change of the column scales is no drift."""
+    squares = (state.column_scales / anchor.column_scales) ** 2
+    lengths = np.sqrt(np.einsum("ij,ij,j->i", state.atoms, state.atoms, squares))
     return state.widths * np.where(lengths > 0, lengths, 1)
 
 
@@ -129,8 +130,13 @@ def update(
     if plan.learns_noise:
         state = noise.update(state, plan, batch.noise_observed, batch.noise_expected, rate)
     if plan.learns_atom_widths:
-        anchor = (anchor or widths.Anchor(_own_widths(state))).at(level)
+        if anchor is None:
+            anchor = widths.Anchor(state.widths, state.column_scales)
+            anchor = anchor._replace(widths=_anchored_widths(state, anchor))
+        anchor = anchor.at(level)
         factors = widths.step_factors(batch, rate)
-        factors *= anchor.step_factors(_own_widths(state) * factors, plan.crowding, batch, rate)
+        factors *= anchor.step_factors(
+            _anchored_widths(state, anchor) * factors, plan.crowding, batch, rate
+        )
         state = state.with_widths(state.widths * factors, plan)
     return state, Memory(square, anchor)

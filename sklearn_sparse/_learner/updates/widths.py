@@ -48,6 +48,7 @@ def step_factors(batch: Gradient, rate: float) -> Array:
 
 class Anchor(NamedTuple):
     widths: Array
+    column_scales: Array  # under which they were measured
     level: int = 0  # the deepest so far: if the anchor stiffened again, the schedule could cycle
 
     def at(self, level: int) -> Anchor:
