@@ -118,7 +118,7 @@ def peer_codes(peer, seed, scaler, share, rescale):
 
 
 def ours(seed, n_features=N_FEATURES, kind=SparseCodingFeatures, **params):
-    return kind(random_state=seed, **params).set_params(learner__n_components=n_features)
+    return kind(n_components=n_features, random_state=seed, **params)
 
 
 def logistic(seed, C=1.0):

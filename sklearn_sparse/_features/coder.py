@@ -5,17 +5,15 @@ lets a direction on the sphere tell the distance from the centre as well. The co
 
     ½ |u − s D|² + penalty |s|₁ + ½ ridge |s|².
 
-The last term spreads a code over similar atoms, so that it changes smoothly from row to row. With
-it this is still a lasso, in which each atom has the length √ridge along an axis of its own, where
-all rows are zero (Zou and Hastie, 2005). So the ordinary engine finds and checks the codes that a
-user gets. Training makes do with the approximate ones here.
+The last term spreads a code over similar atoms, so that it changes smoothly from row to row (Zou
+and Hastie, 2005). The ordinary engine finds and checks the codes that a user gets. Training makes
+do with the approximate ones here.
 
 The derivatives are those of Mairal, Bach and Ponce (2012), "Task-driven dictionary learning".
 """
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -32,15 +30,6 @@ def lift(points: Array) -> Array:
     """Rows of unit length, with one more column."""
     rows = np.hstack([points, np.ones((len(points), 1))])
     return normalised(rows / np.abs(rows).max(axis=1, keepdims=True))[0]  # a length could overflow
-
-
-def with_own_axes(atoms: Array, ridge: float) -> Array:
-    return np.hstack([atoms, math.sqrt(ridge) * np.eye(len(atoms))])
-
-
-def with_zeros(rows: Array, n_atoms: int) -> Array:
-    """The rows that go with `with_own_axes`."""
-    return np.hstack([rows, np.zeros((len(rows), n_atoms))])
 
 
 class Coder(NamedTuple):
@@ -61,8 +50,8 @@ class Coder(NamedTuple):
 
         return np.vstack(map_blocks(encode, len(rows), _BLOCK_ROWS, n_jobs))
 
-    def gradients(self, coordinates: Array, codes: Array, in_codes: Array) -> tuple[Array, Array]:
-        """A loss's gradients in the metric and in the atoms, from its gradient in the codes."""
+    def gradients(self, coordinates: Array, codes: Array, in_codes: Array) -> tuple[Array, ...]:
+        """A loss's gradients in coordinates, metric and atoms, from its gradient in the codes."""
         rows, atoms = self._lifted(coordinates)
         used, in_codes = (codes != 0).astype(self.dtype), in_codes.astype(self.dtype)
         rebuilt, zeros = codes @ atoms, np.zeros_like(rows)
@@ -71,11 +60,12 @@ class Coder(NamedTuple):
             return used * (correlations + in_codes)
 
         # On each row's support A, this is (D_A D_Aᵀ + ridge I)⁻¹ times the gradient in the codes.
-        pulls = dual.solve(zeros, atoms, self.ridge, respond, zeros, self.tolerance, rebuilt)
-        in_rows = pulls @ atoms
-        in_atoms = pulls.T @ (rows - rebuilt) - codes.T @ in_rows
+        solved = dual.solve(zeros, atoms, self.ridge, respond, zeros, self.tolerance, rebuilt)
+        in_rows = solved @ atoms
+        in_atoms = solved.T @ (rows - rebuilt) - codes.T @ in_rows
         in_points = (along_sphere(in_rows, rows) * rows[:, -1:])[:, :-1]
-        return coordinates.T @ in_points, along_sphere(in_atoms, self.atoms)
+        in_atoms = along_sphere(in_atoms, self.atoms)
+        return in_points @ self.metric.T, coordinates.T @ in_points, in_atoms
 
     def _lifted(self, coordinates: Array) -> tuple[Array, Array]:
         return lift(coordinates @ self.metric).astype(self.dtype), self.atoms.astype(self.dtype)
@@ -89,6 +79,6 @@ class Coder(NamedTuple):
         cosines, share = cosines if self.positive else np.abs(cosines), np.ones_like(cosines[:, :1])
         for _ in range(2):
             used = cosines * (share * cosines > self.penalty)
-            pull = self.penalty * used.sum(axis=1, keepdims=True)
-            share = (self.ridge + pull) / (self.ridge + row_dots(used, used))
+            penalties = self.penalty * used.sum(axis=1, keepdims=True)
+            share = (self.ridge + penalties) / (self.ridge + row_dots(used, used))
         return share

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,31 +11,30 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clon
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.callbacks import CallbackSupportMixin, FitTask, fit_task
+from .._base.callbacks import CallbackSupportMixin, fit_task
 from .._base.frames import as_output
 from .._base.warning import warn
 from .._checks import check_option
 from .._data.containers import read_rows, read_weights
-from .._data.rows import Rows, block_size
-from .._engines.interface import Engine
-from .._learner import jobs, parameters
+from .._data.rows import Rows
 from .._learner.estimator import SparseCodingLearner
 from .._learner.wrapper import LearnerWrapper
-from .._model.standard import StandardForm
 from .._parallel import worker_threads
 from .._tasks import progress_bar
 from .._types import Array, Seed
 from .._vectors import normalised
-from . import inputs, sampling
-from .coder import Coder, lift, with_own_axes, with_zeros
-from .judge import rms_length
+from . import sampling
+from .coder import Coder, lift
+from .encoding import Encode
+from .held_out import rms_length
+from .neighbours import SEARCHED_ROWS, local_means, near_copies
 from .projection import Projection, Standardiser, fit_standardiser
 from .search import Data, search
-from .settings import UNLABELLED, USUAL_ATOMS, Result, Settings, row_length
-from .table import Table
+from .settings import UNLABELLED, USUAL_ATOMS, Result, Settings, read_settings, row_length
+from .targets import Targets, behave_as_quantities, classes, quantities, read_targets
+from .warp import Warp
 
 _LEAST_WEIGHT = 1e-12  # training is in single precision
-_BLOCK_WORK = 2**32  # rows × atoms³ in one call of the solver, which Ctrl-C cannot stop
 _MEASURED_ROWS = 2048  # on which the features' scale and `components_` are measured
 # Without labels, atoms are learned for a few steps under a penalty that makes each a typical row.
 _UNLABELLED_STEPS, _UNLABELLED_PENALTY, _UNLABELLED_LENGTH = 150, 0.3, 8.0
@@ -48,22 +46,22 @@ class SparseCodingFeatures(
     """Sparse codes as features for a linear model, with atoms that are trained for its task.
 
     It needs no settings, and no scaler before or after it. Columns may have any units, and NaN
-    means that an entry was not observed. Rows are standardised, reduced to at most 128
-    coordinates, and coded by an elastic net. With ``y``, the atoms and the coordinates are trained
-    to make a linear model accurate. Held-out rows choose the penalty, when to stop, and the scale
-    that suits the default penalty of ``LogisticRegression`` or ``Ridge``.
+    means that an entry was not observed. Rows are mapped to at most 160 coordinates, and coded
+    there by an elastic net. With ``y``, the map and the atoms are trained to make a linear model
+    accurate. Held-out rows choose the penalty, when to stop, and the scale that suits the default
+    penalty of ``LogisticRegression`` or ``Ridge``.
 
     Parameters
     ----------
     learner : SparseCodingLearner, default=None
-        Holds the settings. None is 256 MAP atoms with `positive_code`, and batches of 128 rows;
-        ``set_params(learner__n_components=64)`` changes one of these and keeps the rest.
-        `n_components` is the number of features, up to 4,096. The lasso's penalty is
-        ``beta * sigma**2``, on rows that are scaled to entries of about 1. By default sigma is 0.5,
-        and held-out rows choose between two preset penalties; without ``y`` there is one.
-        `max_iter` limits the steps of training. `positive_code`, `split_sign`, `sparse_output` and
-        `batch_size` act as usual, and `fit_method` and `tol` only without ``y``. Any other setting
-        is refused.
+        Holds further settings. Those that it leaves at their defaults become 256 MAP atoms and
+        batches of 128 rows, and codes are non-negative unless `split_sign` is set. The lasso's
+        penalty is ``beta * sigma**2``, on rows that are scaled to entries of about 1. By default
+        sigma is 0.5, and held-out rows choose between two preset penalties; without ``y`` there is
+        one. `max_iter` limits the steps of training. `sparse_output` and `batch_size` act as usual,
+        and `fit_method` and `tol` only without ``y``. Any other setting is refused.
+    n_components : int, default=None
+        The number of features, up to 4,096. None leaves it to `learner`.
     target_type : {"auto", "continuous", "binary", "multiclass"}, default="auto"
         What ``y`` holds. "auto" takes whole numbers as continuous if the rows change smoothly with
         them, as with prices and counts, and as classes otherwise. Several columns, such as those
@@ -78,10 +76,10 @@ class SparseCodingFeatures(
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
-        What each atom responds to: the mean of the standardised training rows, weighted by its
-        code, at unit length. It is for looking at, and does not rebuild rows.
+        What each atom responds to: the standardised row that a linear map puts in its place, at
+        unit length. It is for looking at, and does not rebuild rows.
     learner_ : SparseCodingLearner
-        The learner that finds and checks the codes, in the reduced coordinates.
+        Holds the atoms and the lasso's penalty, in the mapped coordinates.
     scale_ : float
         The factor on every feature.
     target_type_ : str or None
@@ -123,24 +121,31 @@ class SparseCodingFeatures(
     n_iter_: int
     loss_curve_: list[float]
     _projection: Projection
+    _ridge: float
 
     def __init__(
         self,
         learner: SparseCodingLearner | None = None,
         *,
+        n_components: int | None = None,
         target_type: str = "auto",
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: int = 0,
     ) -> None:
         self.learner = learner
+        self.n_components = n_components
         self.target_type = target_type
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
     def fit(
-        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> SparseCodingFeatures:
         """Train the features for `y`, or without it learn atoms that suit the rows.
 
@@ -153,6 +158,9 @@ class SparseCodingFeatures(
             Class labels, or numbers to predict. If all are the same, they are ignored.
         sample_weight : array-like of shape (n_samples,), default=None
             Rows count in proportion to their weights. Zero removes a row.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of one group, such as one patient, are held out together, so that the features
+            suit new groups. By default, rows that are near copies are.
 
         Returns
         -------
@@ -161,50 +169,53 @@ class SparseCodingFeatures(
         """
         with self._restored_on_error(), worker_threads():
             learner = self._new_learner()
-            settings = inputs.read_settings(learner)
+            if self.n_components is not None:
+                learner.set_params(n_components=self.n_components)
+            settings = read_settings(learner, self._default_learner())
             check_option(
                 "target_type", self.target_type, "auto", "continuous", "binary", "multiclass"
             )
-            data = read_rows(self, X, reset=True, needs_sizes=True)
-            weights = read_weights(1 if sample_weight is None else sample_weight, data.n_rows)
-            assert weights is not None
-            values, kind = np.zeros(data.n_rows), None
-            if y is not None:
-                values, kind = inputs.read_targets(y, self.target_type, data.n_rows)
-            labels = np.unique(values, axis=0, return_inverse=True)[1]
-            rows, weights = sampling.draw_rows(data, labels, weights, settings.seed)
-            sample = sampling.take(data, rows)
-            distinct, weights = sampling.merge_repeats(sample, labels[rows], weights)
-            sample, values = sample[distinct], values[rows[distinct]]
-            weights = np.maximum(weights / weights.mean(), _LEAST_WEIGHT)
-            standardiser, table = fit_standardiser(sample, weights, settings.seed)
-            is_open = self.target_type == "auto" and values.dtype.kind in "iuf"
-            if is_open and kind == "multiclass":
-                is_quantity = inputs.behave_as_quantities(values, table.times(standardiser.axes))
-                kind = "continuous" if is_quantity else kind
-            self.target_type_ = kind
-            targets = inputs.make_targets(values, kind, weights) if kind else None
-
-            def publish(result: Result) -> None:
-                self._publish(learner, settings, standardiser, table, result)
-
-            with fit_task(
-                self, X, y, data.n_rows, max_parts=1, sample_weight=sample_weight
-            ) as task:
+            rows = read_rows(self, X, reset=True, needs_sizes=True)
+            standardiser, data, targets = self._read(rows, y, sample_weight, groups, settings.seed)
+            with fit_task(self, X, y, rows.n_rows, 1, sample_weight=sample_weight) as task:
                 if targets is None:
-                    _learn_unlabelled(learner, table, standardiser.axes, settings, task, publish)
+                    unlabelled = clone(learner)
+                    with task.handed_to(unlabelled):
+                        result = _learn_unlabelled(unlabelled, data, settings)
+                        self._publish(learner, settings, standardiser, data, result)
                 else:
                     task = task.begin_part("training")
                     with progress_bar(learner.verbose) as bar:
-                        labelled = Data(table, standardiser.axes, targets)
-                        publish(search(labelled, settings, bar.update))
+                        result = search(data, targets, settings, bar.update)
+                    self._publish(learner, settings, standardiser, data, result)
                     task.end()
-        if not self.components_.any() and standardiser.factors.any():
-            warn(
-                f"Every feature of a sample of the rows is zero at beta={self.learner_.beta_:.4g} "
-                f"and sigma={settings.sigma:.4g}. Set a lower beta or sigma."
-            )
         return self
+
+    def _read(
+        self, rows: Rows, y: Any, sample_weight: Any, groups: Any, seed: int
+    ) -> tuple[Standardiser, Data, Targets | None]:
+        """Also sets `target_type_`."""
+        weights = read_weights(1 if sample_weight is None else sample_weight, rows.n_rows)
+        assert weights is not None
+        groups = None if groups is None else sampling.read_groups(groups, rows.n_rows)
+        values, kind = np.zeros(rows.n_rows), None
+        if y is not None:
+            values, kind = read_targets(y, self.target_type, rows.n_rows)
+        labels = np.unique(values, axis=0, return_inverse=True)[1]
+        sample, kept, weights = sampling.training_rows(rows, labels, weights, seed)
+        weights = np.maximum(weights / weights.mean(), _LEAST_WEIGHT)
+        standardiser, table = fit_standardiser(sample, weights, seed)
+        points, values = table.times(standardiser.axes), values[kept]
+        if self.target_type == "auto" and kind == "multiclass":
+            kind = "continuous" if behave_as_quantities(values, points) else kind
+        self.target_type_ = kind
+        targets: Targets | None = None
+        if (values != values[0]).any():
+            targets = quantities(values, weights) if kind == "continuous" else classes(values)
+        order = np.random.default_rng(seed).permutation(len(kept))
+        copies = near_copies(points, labels[kept], kind != "continuous", order[:SEARCHED_ROWS])
+        groups = copies if groups is None else groups[kept]
+        return standardiser, Data(table, standardiser.axes, order, copies, groups), targets
 
     def transform(self, X: Any) -> Any:
         """Compute the features. The codes are checked for optimality, row by row.
@@ -223,16 +234,16 @@ class SparseCodingFeatures(
         check_is_fitted(self)
         self._check_shared_parameters()
         data = read_rows(self, X)
-        job = _EncodeFeatures(self.learner_, data.dtype, self._projection, self.scale_)
+        job = Encode(self.learner_, self._ridge, self.scale_, self._projection, data.dtype)
         if sparse.issparse(data.X):  # projected now, since the job would get dense blocks
             rows = self._projection(sampling.take(data, np.arange(data.n_rows)))
-            data, job.project = Rows(rows), None
+            data, job.is_projected = Rows(rows), True
         n_jobs = self.learner_.n_jobs if self.n_jobs is None else self.n_jobs
         return as_output(self, data.map(job, n_jobs)[0])
 
     @property
     def _n_features_out(self) -> int:
-        return self.learner_._n_features_out
+        return len(self.learner_.get_feature_names_out())
 
     def _default_learner(self) -> SparseCodingLearner:
         return SparseCodingLearner(
@@ -248,18 +259,14 @@ class SparseCodingFeatures(
         learner: SparseCodingLearner,
         settings: Settings,
         standardiser: Standardiser,
-        table: Table,
+        data: Data,
         result: Result,
     ) -> None:
         coder, length = result.coder, row_length(standardiser.axes.shape[1])
-        self._projection = Projection(standardiser, result.axes @ coder.metric, length)
-        order = np.random.default_rng(settings.seed).permutation(len(table.weights))
-        part = table.part(order[:_MEASURED_ROWS])
-        coordinates = part.times(result.axes)
-        codes = length * coder.codes(coordinates, settings.n_jobs)
+        self._projection = Projection(standardiser, result.axes, result.warp, coder.metric, length)
+        self._ridge = coder.ridge
         self.learner_ = clone(learner).set_params(
-            n_components=settings.n_atoms,
-            dict_init=with_own_axes(coder.atoms, coder.ridge),
+            dict_init=coder.atoms,
             fit_dict=False,
             fit_method="map",
             center=False,
@@ -267,27 +274,38 @@ class SparseCodingFeatures(
             sigma=settings.sigma,
             verbose=0,
         )
-        self.learner_._fit(with_zeros(length * lift(coordinates @ coder.metric), settings.n_atoms))
+        self.learner_._fit(length * coder.atoms[:2])  # it learns nothing, and so sees no rows
+        part = data.table.part(data.order[:_MEASURED_ROWS])
+        coordinates = self._projection.coordinates(part)
+        codes = length * coder.codes(coordinates, settings.n_jobs)
         self.scale_ = result.length / rms_length(codes, part.weights)
-        self.components_ = normalised(part.transposed_times(codes, part.weights).T)[0]
+        mixtures = coder.atoms @ np.linalg.pinv(lift(coordinates @ coder.metric), 1e-3)
+        self.components_ = normalised(part.combined(mixtures))[0]
         self.n_iter_, self.loss_curve_ = result.n_steps, result.losses
+        if not codes.any():
+            warn(
+                f"Every feature of a sample of the rows is zero at beta={self.learner_.beta_:.4g} "
+                f"and sigma={settings.sigma:.4g}. Set a lower beta or sigma."
+            )
 
     def _learner_rows(self, X: Any) -> Array:
-        """`X` as `learner_` sees it, for plots."""
+        """`X` as `learner_` sees it, for plots. A loaded one may have columns to spare."""
         data = read_rows(self, X, needs_sizes=True)
         rows = self._projection(sampling.take(data, np.arange(data.n_rows)))
-        return with_zeros(rows, self.learner_.n_components_)
+        return np.pad(rows, [(0, 0), (0, self.learner_.components_.shape[1] - rows.shape[1])])
 
     def _save_private(self, attributes: dict[str, Any]) -> dict[str, Any]:
         if "_projection" not in attributes:
             return {}
-        standardiser, axes, length = attributes.pop("_projection")
-        return {"standardiser": standardiser._asdict(), "axes": axes, "length": length}
+        saved = attributes.pop("_projection")._asdict() | {"ridge": attributes.pop("_ridge")}
+        parts = {name: saved[name] and saved[name]._asdict() for name in ("standardiser", "warp")}
+        return saved | parts
 
     def _load_private(self, saved: dict[str, Any]) -> None:
         if saved:
-            standardiser = Standardiser(**saved["standardiser"])
-            self._projection = Projection(standardiser, saved["axes"], saved["length"])
+            self._ridge, standardiser = saved["ridge"], Standardiser(**saved["standardiser"])
+            warp, rest = saved["warp"] and Warp(**saved["warp"]), (saved["metric"], saved["length"])
+            self._projection = Projection(standardiser, saved["axes"], warp, *rest)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -296,50 +314,19 @@ class SparseCodingFeatures(
         return tags
 
 
-def _learn_unlabelled(
-    learner: SparseCodingLearner,
-    table: Table,
-    axes: Array,
-    settings: Settings,
-    task: FitTask,
-    publish: Callable[[Result], None],
-) -> None:
-    coordinates = table.times(axes)
-    length = rms_length(coordinates, table.weights)
-    learner = clone(learner).set_params(
-        n_components=settings.n_atoms,
+def _learn_unlabelled(learner: SparseCodingLearner, data: Data, settings: Settings) -> Result:
+    """The learner sees local means. Given few rows, it would make an atom of each."""
+    axes, rows = data.principal_axes, data.order[:SEARCHED_ROWS]
+    points, weights = data.table.part(rows).times(axes), data.table.weights[rows]
+    length = rms_length(points, weights)
+    means = local_means(points, np.arange(len(rows)), data.copies[rows], settings.seed)
+    learner.set_params(
         center=False,
         beta=_UNLABELLED_PENALTY / settings.sigma**2,
         sigma=settings.sigma,
         max_iter=min(settings.max_steps, _UNLABELLED_STEPS),
-    )
-    with task.handed_to(learner):
-        learner._fit(lift(coordinates / length), sample_weight=table.weights)
-        penalty, metric = settings.penalty(UNLABELLED, axes.shape[1]), np.eye(axes.shape[1])
-        ridge = settings.ridge(UNLABELLED)
-        coder = Coder(metric, learner.components_, penalty, ridge, settings.positive)
-        steps, losses = learner.n_iter_, learner.loss_curve_
-        publish(Result(axes / length, coder, _UNLABELLED_LENGTH, steps, losses))
-
-
-class _EncodeFeatures(jobs.Encode):
-    def __init__(
-        self, learner: SparseCodingLearner, dtype: Any, project: Projection, scale: float
-    ) -> None:
-        request, flags = (
-            parameters.code_request(learner),
-            (learner.split_sign, learner.sparse_output),
-        )
-        super().__init__(learner._model(), dtype, request, *map(bool, flags))
-        self.project: Projection | None = project
-        self.scale = scale
-
-    def block_rows(self, engine: Engine) -> int:
-        width = len(self.project.axes) if self.project else 1
-        most = max(_BLOCK_WORK // len(self.model.atoms) ** 3, 1)
-        return min(super().block_rows(engine), block_size(width), most)
-
-    def run(self, form: StandardForm, engine: Engine, rows: Array) -> tuple[Array, ...]:
-        rows = with_zeros(self.project(rows) if self.project else rows, len(self.model.atoms))
-        codes, trusted = super().run(form, engine, rows)
-        return codes * self.scale, trusted
+    )._fit(lift(means / length), sample_weight=weights)
+    penalty, ridge = settings.penalty(UNLABELLED, axes.shape[1]), settings.ridge(UNLABELLED)
+    coder = Coder(np.eye(axes.shape[1]), learner.components_, penalty, ridge, settings.positive)
+    steps, losses = learner.n_iter_, learner.loss_curve_
+    return Result(axes / length, None, coder, _UNLABELLED_LENGTH, steps, losses)

@@ -9,22 +9,15 @@ from scipy import sparse
 
 from .._types import Array
 from .coder import lift
-from .table import (
-    Table,
-    column_limits,
-    column_scales,
-    compressed_zeros,
-    limited,
-    principal_axes,
-    scale_columns,
-)
+from .table import Table, column_limits, column_scales, limited, principal_axes, scale_columns
+from .warp import Warp
 
 _FILLING_ROUNDS = 3
 _LEAST_NOISE = 0.02  # as a share of a column's variance, so that no fill rests on a tiny axis
 
 
 class Standardiser(NamedTuple):
-    """Compresses, centres and scales rows, and fills missing values under probabilistic PCA."""
+    """Clips, centres and scales rows, and fills missing values under probabilistic PCA."""
 
     limits: Array
     mean: Array
@@ -37,7 +30,7 @@ class Standardiser(NamedTuple):
         values = limited(X, self.limits)
         if sparse.issparse(X):
             values = scale_columns(values, self.factors)
-            offset = (self.mean - compressed_zeros(self.limits)) * self.factors
+            offset = (self.mean - np.clip(0, *self.limits)) * self.factors
             entries = values.tocoo()
             rows, columns = (index[np.isnan(entries.data)] for index in entries.coords)
         else:
@@ -67,12 +60,12 @@ def fit_standardiser(X: Any, weights: Array, seed: int) -> tuple[Standardiser, T
     """Missing values start at their column's mean, and are filled again as the axes improve."""
     limits = column_limits(X)
     mean, factors = column_scales(limited(X, limits), weights)
-    mean += compressed_zeros(limits) * sparse.issparse(X)
+    mean += np.clip(0, *limits) * sparse.issparse(X)
     found = Standardiser(limits, mean, factors, np.zeros((X.shape[1], 1)), np.ones(1))
     table = found.table(X, weights)
     has_holes = np.isnan(X.data if sparse.issparse(X) else X).any()
     for _ in range(_FILLING_ROUNDS if has_holes else 1):
-        axes, variances = principal_axes(table, np.random.default_rng(seed))
+        axes, variances = principal_axes(table, seed)
         found = found._replace(axes=axes, variances=variances)
         table = found.table(X, weights) if has_holes else table
     return found, table
@@ -83,7 +76,13 @@ class Projection(NamedTuple):
 
     standardiser: Standardiser
     axes: Array
+    warp: Warp | None
+    metric: Array
     length: float
 
     def __call__(self, X: Any) -> Array:
-        return self.length * lift(self.standardiser.table(X).times(self.axes))
+        return self.length * lift(self.coordinates(self.standardiser.table(X)) @ self.metric)
+
+    def coordinates(self, table: Table) -> Array:
+        inputs = table.times(self.axes)
+        return self.warp(inputs) if self.warp else inputs

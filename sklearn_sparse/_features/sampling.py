@@ -8,13 +8,32 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._data.arrays import read_array
 from .._data.rows import Rows, as_float
 from .._types import Array
+from .table import MOST_COLUMNS
 
 _MOST_ROWS, _MOST_ENTRIES = 100_000, 2**26
 
 
-def draw_rows(data: Rows, labels: Array, weights: Array, seed: int) -> tuple[Array, Array]:
+def training_rows(data: Rows, labels: Array, weights: Array, seed: int) -> tuple[Any, Array, Array]:
+    """The rows, their indices and their weights. Repeats with equal labels are merged."""
+    rows, weights = _draw(data, labels, weights, seed)
+    X = take(data, rows)
+    if sparse.issparse(X) and X.shape[1] <= MOST_COLUMNS:
+        X = X.toarray()
+    if sparse.issparse(X):
+        indices, values = (np.split(each, X.indptr[1:-1]) for each in (X.indices, X.data))
+        contents = (i.tobytes() + v.tobytes() for i, v in zip(indices, values, strict=True))
+    else:
+        contents = (row.tobytes() for row in X)
+    keys = np.column_stack([np.fromiter(map(hash, contents), np.int64), labels[rows]])
+    _, firsts, sets = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    kept = np.sort(firsts)
+    return X[kept], rows[kept], np.bincount(sets, weights)[sets[kept]]
+
+
+def _draw(data: Rows, labels: Array, weights: Array, seed: int) -> tuple[Array, Array]:
     """The rows that have a weight, or a sample if they are too many, and their weights in it.
 
     A label's share of a sample follows the root of its count, so a rare class is kept whole.
@@ -60,14 +79,9 @@ def _of_each_chunk(data: Rows, read: Callable[[Any, int], Any]) -> list[Any]:
     return list(dask.compute(*(read(chunk, number) for number, chunk in enumerate(chunks))))
 
 
-def merge_repeats(X: Any, labels: Array, weights: Array) -> tuple[Array, Array]:
-    """The first of each set of equal rows with equal labels, and the sum of the set's weights."""
-    if sparse.issparse(X):
-        indices, values = (np.split(each, X.indptr[1:-1]) for each in (X.indices, X.data))
-        contents = (i.tobytes() + v.tobytes() for i, v in zip(indices, values, strict=True))
-    else:
-        contents = (row.tobytes() for row in X)
-    keys = np.column_stack([np.fromiter(map(hash, contents), np.int64), labels])
-    _, firsts, sets = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    order = np.argsort(firsts)
-    return firsts[order], np.bincount(sets, weights)[order]
+def read_groups(groups: Any, n_rows: int) -> Array:
+    """The groups as numbers."""
+    names = np.asarray(read_array(groups))
+    if names.shape != (n_rows,):
+        raise ValueError(f"groups must have shape ({n_rows},), a name a row, got {names.shape}.")
+    return np.unique(names.astype(str) if names.dtype == object else names, return_inverse=True)[1]

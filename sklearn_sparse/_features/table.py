@@ -1,7 +1,6 @@
 """The training rows, centred and scaled, and the directions in them that are worth keeping.
 
-Everything is done by products with the rows, so a sparse matrix stays sparse and no array is
-features × features.
+A sparse matrix stays sparse, so it is centred by an offset that is kept beside it.
 """
 
 from __future__ import annotations
@@ -10,15 +9,22 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
+from scipy.special import expit
+from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 
 from .._types import Array
 
 MAX_AXES = 64
-_SPARE_AXES, _POWER_STEPS = 16, 4  # of the randomised SVD (Halko, Martinsson and Tropp, 2011)
-_REACH = 1  # which puts a Gaussian column's limits at four deviations
-_RIDGE_STEPS = 30  # of conjugate gradients
+MOST_COLUMNS = 96  # of a narrow table, which are all inputs
+_BEST_COLUMNS = 32  # of a wider one
+_GAP = 8  # a value is cut off if it lies this many times as far out as the one before it
+_RIDGE_PENALTIES = np.logspace(-7, 2, 19)
+_LOGISTIC_PENALTY, _NEWTON_STEPS, _FEW_CLASSES = 0.05, 6, 10
+_NEAR_BEST = 1.03
+_RIDGE_ROWS, _MOST_DIRECT = 1000, 2000  # that choose the penalty; unknowns of a direct solution
 
 
 @dataclass(frozen=True)
@@ -35,18 +41,17 @@ class Table:
     def times(self, matrix: Array) -> Array:
         return self.values @ matrix - self.offset @ matrix
 
-    def transposed_times(self, matrix: Array, weights: Array) -> Array:
-        weighted = weights[:, None] * matrix
-        return self.values.T @ weighted - np.outer(self.offset, weighted.sum(axis=0))
+    def combined(self, mixtures: Array) -> Array:
+        return mixtures @ self.values - np.outer(mixtures.sum(axis=1), self.offset)
 
 
 def column_limits(X: Any) -> Array:
-    """For each column, a low and a high limit, and the unit in which it is compressed beyond them.
+    """A low and a high limit for each column, beyond which a value would drown all the others.
 
-    The limits lie outside the middle four fifths of its distinct values. So a placeholder
-    such as −999 counts once, however common it is, and so do a sparse column's zeros.
+    They lie well outside its distinct values, up to the first wide gap in either outer tenth. So a
+    long tail is kept, and a value such as −999 is cut off however common it is.
     """
-    limits = np.tile([[-np.inf], [np.inf], [0]], X.shape[1])
+    limits = np.tile([[-np.inf], [np.inf]], X.shape[1])
     is_sparse = sparse.issparse(X)
     X = X.tocsc() if is_sparse else X
     for j in np.flatnonzero(np.diff(X.indptr) >= 9) if is_sparse else range(X.shape[1]):
@@ -54,32 +59,24 @@ def column_limits(X: Any) -> Array:
         values = np.append(values, [0] * (len(values) < X.shape[0]))
         values = np.unique(values[~np.isnan(values)])
         if tenth := len(values) // 10:
-            low, high = values[tenth], values[-1 - tenth]
-            margin = _REACH * (high - low)
-            limits[:, j] = low - margin, high + margin, high - low
+            limits[:, j] = -_upper_limit(-values[::-1], tenth), _upper_limit(values, tenth)
     return limits
 
 
-def compressed(values: Any, limits: Array) -> Array:
-    """A copy in which no value is so far out as to drown the others. Their order is kept."""
-    low, high, unit = limits
-    result = np.clip(values, low, high)
-    far = (values < low) | (values > high)
-    excess, unit = values[far] - result[far], np.broadcast_to(unit, far.shape)[far]
-    result[far] += np.sign(excess) * unit * np.log1p(np.log1p(np.abs(excess) / unit.clip(1e-200)))
-    return result
+def _upper_limit(values: Array, tenth: int) -> float:
+    """It is rounded up, since a table's extremes may all lie in one record."""
+    spans = values[-1 - tenth :] - values[tenth]
+    last = np.argmax(np.append(spans[1:] > _GAP * spans[:-1], True))
+    return float(values[tenth] + spans[0] * 2 ** np.ceil(np.log2(spans[last] / spans[0]) + 0.5))
 
 
 def limited(X: Any, limits: Array) -> Any:
-    """A compressed copy. A sparse one is shifted by what zero becomes, so that it stays sparse."""
+    """A clipped copy. A sparse one is shifted by what zero is clipped to, so that it stays so."""
     if not sparse.issparse(X):
-        return compressed(X, limits)
-    values = compressed(X.data, limits[:, X.indices]) - compressed_zeros(limits)[X.indices]
+        return np.clip(X, *limits)
+    at_entries = limits[:, X.indices]
+    values = np.clip(X.data, *at_entries) - np.clip(0, *at_entries)
     return sparse.csr_array((values, X.indices, X.indptr), X.shape)
-
-
-def compressed_zeros(limits: Array) -> Array:
-    return compressed(np.zeros(limits.shape[1]), limits)
 
 
 def column_scales(X: Any, weights: Array) -> tuple[Array, Array]:
@@ -87,7 +84,8 @@ def column_scales(X: Any, weights: Array) -> tuple[Array, Array]:
 
     A column is divided by the geometric mean of its deviation and its range. The deviation alone
     would blow up a pixel or a word that is nearly always zero, and the range alone would let a
-    long tail quieten a column. A column that does not vary gets the factor 0.
+    long tail quieten a column. In a wide table, which is mostly of pixels or words, only the range
+    counts. A column that does not vary gets the factor 0.
     """
     if sparse.issparse(X):
         low, high = min_max_axis(X, 0, ignore_nan=True)
@@ -97,8 +95,10 @@ def column_scales(X: Any, weights: Array) -> tuple[Array, Array]:
     ranges = np.where(varies, high - low, 1)
     means, variances = _moments(scale_columns(X, 1 / ranges), weights)
     deviations = np.sqrt(np.where(varies, variances, 0))
-    factors = np.divide(1, np.sqrt(deviations), out=np.zeros(len(ranges)), where=deviations > 0)
-    return np.nan_to_num(means) * ranges, factors / ranges / np.sqrt(deviations.sum() or 1)
+    spreads = np.sqrt(deviations) if len(ranges) <= MOST_COLUMNS else np.sign(deviations)
+    factors = np.divide(1, spreads, out=np.zeros(len(ranges)), where=spreads > 0)
+    length = np.linalg.norm(factors * deviations) or 1
+    return np.nan_to_num(means) * ranges, factors / ranges / length
 
 
 def _moments(X: Any, weights: Array) -> tuple[Array, Array]:
@@ -121,36 +121,71 @@ def scale_columns(X: Any, factors: Array) -> Any:
     return sparse.csr_array((X.data * factors[X.indices], X.indices, X.indptr), X.shape)
 
 
-def principal_axes(table: Table, rng: np.random.Generator) -> tuple[Array, Array]:
+def principal_axes(table: Table, seed: int) -> tuple[Array, Array]:
     """Up to `MAX_AXES` orthonormal columns, and the rows' variance along each."""
-    n_rows, n_features = table.values.shape
-    axes = rng.normal(size=(n_features, min(MAX_AXES + _SPARE_AXES, n_features, n_rows)))
-    for _ in range(_POWER_STEPS):
-        axes = table.transposed_times(table.times(axes), table.weights)
-        axes = linalg.qr(axes, mode="economic", overwrite_a=True, check_finite=False)[0]
+    weighted = sparse.diags_array(np.sqrt(table.weights)) @ table.values
+    count = min(MAX_AXES + 1, *weighted.shape)  # a sparse table's mean takes up one
+    axes = randomized_svd(weighted, count, n_iter=4, random_state=seed % 2**32)[2].T
     coordinates = table.times(axes)
     variances, turn = np.linalg.eigh(coordinates.T @ (table.weights[:, None] * coordinates))
-    count = np.clip(np.sum(variances > 1e-10 * n_rows), 1, MAX_AXES)
+    count = np.clip(np.sum(variances > 1e-10 * len(coordinates)), 1, MAX_AXES)
     axes = axes @ turn[:, ::-1][:, :count]
-    axes *= np.copysign(1, rng.normal(size=n_features) @ axes)  # signs that rounding cannot flip
-    return axes, np.maximum(variances[::-1][:count] / n_rows, 1e-10)
+    probe = np.random.default_rng(seed).normal(size=len(axes))
+    axes *= np.copysign(1, probe @ axes)  # signs that rounding cannot flip
+    return axes, np.maximum(variances[::-1][:count] / len(coordinates), 1e-10)
 
 
-def predicting_axes(table: Table, columns: Array, weights: Array) -> Array:
-    """The coefficients of a ridge regression, scaled so that its predictions have unit RMS length.
+def best_columns(table: Table, targets: Array) -> Array:
+    """Axes that pick out all columns, or of many those that, or whose squares, follow `targets`."""
+    chosen = columns = np.arange(len(table.offset))
+    if len(columns) > MOST_COLUMNS:
+        shares, scores = table.weights / table.weights.sum(), np.zeros(len(columns))
+        centred = shares[:, None] * (targets - shares @ targets)
+        for values in table.values, table.values**2:
+            variances = shares @ values**2 - (shares @ values) ** 2
+            scores += np.sum((values.T @ centred) ** 2, axis=1) / np.maximum(variances, 1e-15)
+        chosen = np.sort(np.argsort(-scores)[:_BEST_COLUMNS])
+    return (columns[:, None] == chosen).astype(float)
 
-    They find what the principal axes miss: the few words or columns that tell the classes apart.
+
+def ridge_penalty(table: Table, targets: Array, order: Array, copies: Array) -> float:
+    """The largest that is about as good as any, by leaving one out of rows that are no copies.
+
+    With less, the training rows' predictions would look surer than those of new rows.
+    """
+    distinct = order[np.sort(np.unique(copies[order], return_index=True)[1])]
+    rows = distinct[:_RIDGE_ROWS]
+    model = RidgeCV(_RIDGE_PENALTIES, store_cv_results=True)
+    errors = model.fit(table.values[rows], targets[rows], table.weights[rows]).cv_results_
+    errors = np.minimum(errors, 4).sum(axis=(0, 1))  # codes saturate, and so do their errors
+    return float(_RIDGE_PENALTIES[errors <= _NEAR_BEST * errors.min()][-1])
+
+
+def predicting_axes(
+    table: Table, targets: Array, weights: Array, penalty: float, are_classes: bool
+) -> Array:
+    """The coefficients of a linear model, scaled so that its predictions have unit RMS length.
+
+    They find what the principal axes miss, such as a few words or a weak line in a spectrum.
     `weights` is zero for rows whose targets must not be seen.
     """
-    residual = table.transposed_times(columns - np.average(columns, 0, weights), weights)
-    axes, direction, size = np.zeros_like(residual), residual, np.sum(residual**2)
-    good_enough = 1e-8 * size
-    for _ in range(_RIDGE_STEPS):
-        if size <= good_enough:
-            break
-        curved = table.transposed_times(table.times(direction), weights) + direction
-        length = size / np.sum(direction * curved)
-        axes, residual = axes + length * direction, residual - length * curved
-        size, previous = np.sum(residual**2), size
-        direction = residual + size / previous * direction
+    X = table.values
+    is_direct = not sparse.issparse(X) and min(X.shape) <= _MOST_DIRECT
+    model = Ridge(penalty, solver="cholesky" if is_direct else "lsqr", max_iter=200)
+    if are_classes and X.shape[1] <= MOST_COLUMNS and targets.shape[1] <= _FEW_CLASSES:
+        model.set_params(alpha=penalty * _LOGISTIC_PENALTY)
+        axes = np.column_stack([_logistic(model, X, column, weights) for column in targets.T])
+    else:
+        axes = np.atleast_2d(model.fit(X, targets, weights).coef_).T
     return axes / np.sqrt(np.average(np.sum(table.times(axes) ** 2, 1), weights=weights) or 1)
+
+
+def _logistic(model: Ridge, X: Array, is_member: Array, weights: Array) -> Array:
+    """A few steps of Newton's method. ``LogisticRegression`` would warn of not converging."""
+    scores = np.zeros(len(X))
+    for _ in range(_NEWTON_STEPS):
+        chances = expit(scores)
+        curvatures = np.maximum(chances * (1 - chances), 1e-3)
+        model.fit(X, scores + (is_member - chances) / curvatures, weights * curvatures)
+        scores = model.predict(X)
+    return model.coef_

@@ -47,9 +47,11 @@ def _learning_state(old: Saved, fit_method: str) -> Saved:
 
 def _features(attributes: Saved, private: Saved) -> None:
     if private:
-        low, high = private["standardiser"]["limits"]
-        limits = np.array([low, high, np.zeros(len(low))])  # values were clipped at them
-        private["standardiser"] = private["standardiser"] | {"limits": limits}
+        # The atoms ended in an identity, which stood for the ridge term. No input was warped.
+        n_inputs = private["axes"].shape[1]
+        root = attributes["learner_"].components_[0, n_inputs + 1]
+        private |= {"warp": None, "metric": np.eye(n_inputs), "ridge": float(root) ** 2}
+    attributes["n_components"] = None
 
 
 def _restorer(attributes: Saved, private: Saved) -> None:

@@ -4,13 +4,15 @@ import dask.array as da
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn import config_context
 from sklearn.datasets import load_digits, make_blobs, make_classification, make_friedman1
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import average_precision_score
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
+from sklearn.metrics import average_precision_score, log_loss
 from sklearn.pipeline import make_pipeline
 
 from sklearn_sparse._features import sampling
-from tests.features.test_features import small
+from tests.features.test_features import held_out_score, small
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 FRIEDMAN, RESPONSE = make_friedman1(600, noise=1, random_state=0)
@@ -70,7 +72,7 @@ def test_repeated_rows_act_as_weights(counts, container):
 def test_a_sample_keeps_rare_classes_and_their_share_of_the_weight(monkeypatch):
     monkeypatch.setattr(sampling, "_MOST_ROWS", 500)
     X, y = make_blobs([20_000, 5000, 12, 3], 4, random_state=0)
-    rows, weights = sampling.draw_rows(sampling.Rows(X), y, np.ones(len(y)), seed=0)
+    _, rows, weights = sampling.training_rows(sampling.Rows(X), y, np.ones(len(y)), seed=0)
     assert len(rows) == 500 and np.sum(y[rows] == 3) == 3
     np.testing.assert_allclose(np.bincount(y[rows], weights), np.bincount(y), rtol=0.15)
     features = small().fit(X, y).transform(X[y > 1])
@@ -85,3 +87,63 @@ def test_sparse_dask_chunks_give_the_same_sample_as_in_memory(most_entries, monk
     chunks = da.from_array(X.toarray(), chunks=(150, 120)).map_blocks(sparse.csr_matrix)
     expected = small().fit(X, y).transform(X)
     np.testing.assert_array_equal(small().fit(chunks, y).transform(X), expected)
+
+
+def test_a_weak_constituent_of_smooth_spectra_is_found():
+    rng, grid = np.random.default_rng(0), np.linspace(0, 1, 150)
+    spectra, amounts = np.exp(-(((grid - rng.random((5, 1))) / 0.1) ** 2)), rng.random((400, 5))
+    X = (amounts * [1, 1, 1, 1, 0.005]) @ spectra + 3e-4 * rng.normal(size=(400, 150))
+    ridge = 1 - held_out_score(None, RidgeCV(np.logspace(-8, 0)), X, amounts[:, 4])
+    assert 1 - held_out_score(small(64), Ridge(), X, amounts[:, 4]) < ridge + 0.003 < 0.1
+
+
+def test_words_are_as_good_as_without_the_features():
+    rng = np.random.default_rng(0)
+    y, topics = rng.integers(3, size=1600), rng.lognormal(0, 0.7, (3, 3000)) / np.arange(5, 3005)
+    counts = rng.multinomial(20, (topics / topics.sum(axis=1, keepdims=True))[y])
+    X = TfidfTransformer().fit_transform(counts)
+    raw = held_out_score(None, LogisticRegression(), X, y)
+    assert held_out_score(small(64, 40), LogisticRegression(), X, y) > raw - 0.01
+
+
+@pytest.mark.parametrize("n_columns", [20, 150])
+def test_thresholds_on_a_few_of_many_columns_are_found(n_columns):
+    X = np.random.default_rng(0).lognormal(size=(2400, n_columns))
+    y = (X[:, 0] > 1.5) * np.where(X[:, 1] > 0.7, 2.0, -1.0)
+    assert held_out_score(small(64, 320), Ridge(), X, y) > 0.9
+
+
+def subjects(spread):
+    """150 subjects with 8 similar rows each, and then new ones."""
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(450, 20))
+    y = (centres[:, :3].sum(axis=1) + 1.3 * rng.normal(size=450) > 0).repeat(8)
+    X = centres.repeat(8, axis=0) + spread * rng.normal(size=(3600, 20))
+    return X[:1200], X[1200:], y[:1200], y[1200:]
+
+
+@pytest.mark.parametrize(("spread", "groups"), [(0.3, None), (0.7, np.arange(1200) // 8)])
+def test_features_suit_new_subjects(spread, groups):
+    X, X_test, y, y_test = subjects(spread)
+    raw = log_loss(y_test, LogisticRegression().fit(X, y).predict_proba(X_test))
+    with config_context(enable_metadata_routing=True):
+        features = small(128, 160).set_fit_request(groups=True)
+        model = make_pipeline(features, LogisticRegression()).fit(X, y, groups=groups)
+    assert log_loss(y_test, model.predict_proba(X_test)) < 1.05 * raw
+
+
+def test_groups_that_no_distance_shows_are_held_out_together():
+    """One column names the subject, and nothing else tells its label."""
+    rng, groups = np.random.default_rng(0), np.arange(800) // 40
+    X, y = np.column_stack([groups, rng.normal(size=(800, 5))]), rng.normal(size=20)[groups]
+    scores = [
+        make_pipeline(small(64, 160), Ridge()).fit(X, y, **params).score(X, y)
+        for params in ({}, {"sparsecodingfeatures__groups": [f"s{each}" for each in groups]})
+    ]
+    assert scores[1] < 0.5 * scores[0]  # with groups, learning the subjects by heart does not pay
+
+
+@pytest.mark.parametrize(("groups", "message"), [([0, 1], "shape"), ([7] * 600, "2 groups")])
+def test_bad_groups_are_refused(groups, message):
+    with pytest.raises(ValueError, match=message):
+        small().fit(FRIEDMAN, RESPONSE, groups=groups)

@@ -1,5 +1,6 @@
 """`SparseCodingFeatures` as a user meets it."""
 
+import io
 import pickle
 import tracemalloc
 
@@ -8,13 +9,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_wine, make_circles, make_friedman1
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sklearn_sparse import SparseCodingFeatures, plot
+from sklearn_sparse import SparseCodingFeatures, SparseCodingLearner, plot
 from tests.helpers import with_holes
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -22,8 +24,8 @@ WINE, CULTIVARS = load_wine(return_X_y=True)
 
 
 def small(n_components=24, max_iter=2, **params):
-    nested = {"n_components": n_components, "max_iter": max_iter, **params}
-    model = SparseCodingFeatures(random_state=0)
+    nested = {"max_iter": max_iter, **params}
+    model = SparseCodingFeatures(n_components=n_components, random_state=0)
     return model.set_params(**{f"learner__{name}": value for name, value in nested.items()})
 
 
@@ -77,15 +79,78 @@ def test_random_labels_are_not_learned_by_heart():
     assert model.score(X, y) < 0.8
 
 
-@pytest.mark.parametrize("positive_code", [True, False])
-def test_features_are_optimal_elastic_net_codes(positive_code):
-    model = small(positive_code=positive_code, beta=2.0, sigma=0.4).fit(WINE, CULTIVARS)
+@pytest.mark.parametrize("signed", [False, True])
+def test_features_are_optimal_elastic_net_codes(signed):
+    model = small(positive_code=not signed, split_sign=signed, beta=0.5, sigma=0.4).fit(WINE)
     codes, atoms = model.transform(WINE) / model.scale_, model.learner_.components_
-    pulls = (model._learner_rows(WINE) - codes @ atoms) @ atoms.T
-    penalty = 2.0 * 0.4**2
-    assert 0 < np.mean(codes != 0) < 0.8
-    np.testing.assert_allclose(pulls[codes != 0], penalty * np.sign(codes[codes != 0]), rtol=1e-7)
-    assert (pulls if positive_code else abs(pulls)).max() < penalty * (1 + 1e-7)
+    codes = codes[:, :24] - codes[:, 24:] if signed else codes
+    slopes = (model._learner_rows(WINE) - codes @ atoms) @ atoms.T - model._ridge * codes
+    penalty = 0.5 * 0.4**2
+    assert 0 < np.mean(codes != 0) < 0.9 and (codes < 0).any() == signed
+    np.testing.assert_allclose(slopes[codes != 0], penalty * np.sign(codes[codes != 0]), rtol=1e-7)
+    assert (abs(slopes) if signed else slopes).max() < penalty * (1 + 1e-7)
+
+
+def test_every_way_to_set_the_number_of_features_gives_the_same_ones():
+    first, *others = (
+        model.set_params(random_state=0).fit_transform(WINE[::4])
+        for model in (
+            SparseCodingFeatures(n_components=8),
+            SparseCodingFeatures().set_params(learner__n_components=8),
+            SparseCodingFeatures(SparseCodingLearner(8)),
+            SparseCodingFeatures(SparseCodingLearner(99), n_components=8),
+        )
+    )
+    assert first.shape == (45, 8) and first.min() == 0
+    np.testing.assert_array_equal(others, [first] * 3)
+
+
+def test_a_saved_model_grows_in_proportion_to_its_atoms():
+    few, many = (len(pickle.dumps(small(count).fit(WINE))) for count in (100, 400))
+    assert many < 4 * few
+
+
+def saved_arrays(model):
+    arrays = []
+
+    class Collector(pickle.Pickler):
+        def persistent_id(self, value):
+            if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+                arrays.append(np.atleast_2d(value))
+
+    Collector(io.BytesIO()).dump(model)
+    return [each for array in arrays for each in (array, array.T)]
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "copies"), [((30, 200), 1), ((200, 40), 1), ((200, 40), 6), ((3000, 40), 1)]
+)
+def test_no_training_row_can_be_read_from_a_saved_model(shape, copies, labelled):
+    """No saved vector is like a row, at any stage of its way to the atoms."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape).repeat(copies, axis=0)
+    X += rng.normal(size=X.shape) / 100
+    y = np.sin(X).sum(axis=1) * X[:, 0] > 0 if labelled else None
+    model = small(256, 80).fit(X, y)
+    projection, arrays, compared = model._projection, saved_arrays(model), 0
+    table = projection.standardiser.table(X)
+    for rows in X, table.values, projection.coordinates(table), projection(X):
+        for vectors in (each for each in arrays if each.shape[1] == rows.shape[1] > 20):
+            # The last coordinate on the sphere is much the same in every row.
+            alike = 1 - cdist(vectors[:, :-1], rows[:, :-1], "cosine")
+            assert not (np.abs(alike) > 0.95).any()
+            compared += len(vectors)
+    assert compared > 256
+
+
+def test_a_row_that_holds_every_maximum_is_not_saved():
+    X = np.random.default_rng(0).normal(size=(200, 8))
+    X[0] = 5 + X[0] / 10
+    model = small().fit(X, X[:, 1] * X[:, 2])
+    saved = np.concatenate([each.ravel() for each in saved_arrays(model)])
+    for row in X[0], model._projection.standardiser.table(X).values[0]:
+        assert not np.isclose(saved[:, None], row, rtol=1e-7).any()
 
 
 @pytest.mark.parametrize(
@@ -120,7 +185,8 @@ def test_extreme_values_do_not_silence_their_column(count, value, container):
     X = 1000 + np.random.default_rng(0).normal(size=(800, 6))
     y = X[:, 0] > 1000
     X[:count, 0] = value
-    model = make_pipeline(small(), LogisticRegression()).fit(container(X[:500]), y[:500])
+    model = make_pipeline(small(), LogisticRegression(max_iter=1000))
+    model.fit(container(X[:500]), y[:500])
     assert model.score(X[500:], y[500:]) > 0.9
 
 
@@ -163,7 +229,7 @@ def test_a_tiny_class_does_no_harm(size):
 
 
 def test_a_search_reaches_the_learner():
-    pipeline = Pipeline([("f", small(max_iter=1)), ("c", LogisticRegression())])
+    pipeline = Pipeline([("f", small(None, max_iter=1)), ("c", LogisticRegression())])
     grid = {"f__learner__n_components": [1, 16], "f__learner__beta": [1.0]}
     search = GridSearchCV(pipeline, grid, cv=2).fit(WINE, CULTIVARS)
     assert search.best_estimator_["f"].transform(WINE).shape[1] == 16
@@ -194,7 +260,8 @@ def test_output_options_and_threads():
     [
         ({"learner__prior": "cauchy"}, CULTIVARS, "prior='cauchy'"),
         ({"learner__sigma": "learn"}, CULTIVARS, "sigma"),
-        ({"learner__n_components": 10**5}, CULTIVARS, "at most 4,096"),
+        ({"n_components": 10**5}, CULTIVARS, "at most 4,096"),
+        ({"n_components": 0}, CULTIVARS, "n_components"),
         ({"learner__fit_method": "fast"}, CULTIVARS, "fit_method"),
         ({"learner__tol": -1}, CULTIVARS, "tol"),
         ({}, pd.Series(CULTIVARS, dtype="string").where(CULTIVARS > 0), "y contains NaN"),

@@ -2,14 +2,15 @@
 
 import numpy as np
 import pytest
-from scipy import sparse
 from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge
 
 from sklearn_sparse._features import targets
 from sklearn_sparse._features.coder import Coder, lift
-from sklearn_sparse._features.judge import Judge, rms_length
+from sklearn_sparse._features.held_out import HeldOutModel, rms_length
+from sklearn_sparse._features.neighbours import near_copies
 from sklearn_sparse._features.projection import fit_standardiser
 from sklearn_sparse._features.table import predicting_axes
+from sklearn_sparse._features.warp import Bins, Warp, first_warp, rises_of
 from tests.helpers import with_holes
 
 
@@ -44,7 +45,7 @@ def test_gradients_match_finite_differences(positive):
     coder, rng = precise(coder), np.random.default_rng(1)
     codes = coder.codes(points)
     in_codes = rng.normal(size=codes.shape)
-    gradients = coder.gradients(points, codes, in_codes)
+    _, *gradients = coder.gradients(points, codes, in_codes)
     for name, gradient in zip(["metric", "atoms"], gradients, strict=True):
         change, losses = 1e-6 * rng.normal(size=gradient.shape), []
         for sign in 1, -1:
@@ -55,7 +56,7 @@ def test_gradients_match_finite_differences(positive):
 
 
 @pytest.mark.parametrize("n_classes", [None, 2, 4])
-def test_the_judge_is_scikit_learns_linear_model(n_classes):
+def test_the_held_out_model_is_scikit_learns(n_classes):
     rng = np.random.default_rng(0)
     codes, weights = np.maximum(rng.normal(size=(300, 12)), 0), rng.uniform(0.5, 1.5, 300)
     scores = codes[:, :4] + 0.5 * rng.normal(size=(300, 4))
@@ -68,20 +69,57 @@ def test_the_judge_is_scikit_learns_linear_model(n_classes):
         wanted = targets.quantities(scores, weights)
         model = Ridge().fit(features[:200], wanted.values[:200], weights[:200])
         predicted = model.predict(features[200:])
-    expected = np.sum((predicted - wanted.columns(slice(200, None))) ** 2, axis=1)
-    found = Judge(codes, wanted, np.arange(300), weights, 200).errors(2.0)
+    expected = np.sum((predicted - wanted.columns()[200:]) ** 2, axis=1)
+    found = HeldOutModel(codes, wanted, np.arange(300), weights, 200).errors(2.0)
     assert found.mean() == pytest.approx(expected.mean(), rel=0.01)
 
 
-def test_predicting_axes_are_a_ridge_regression():
-    rng = np.random.default_rng(0)
-    X, weights = sparse.random_array((80, 15), density=0.3, rng=rng).tocsr(), rng.random(80)
-    table, y = fit_standardiser(X, np.ones(80), 0)[1], rng.normal(size=(80, 2))
-    axes = predicting_axes(table, y, weights)
-    ridge = Ridge().fit(table.values.toarray(), y, weights).coef_.T
-    np.testing.assert_allclose(
-        axes / np.linalg.norm(axes), ridge / np.linalg.norm(ridge), atol=0.01
+def test_the_gradient_in_the_warps_matches_finite_differences():
+    coder, points = coder_and_rows(True)
+    coder, rng, rows = precise(coder), np.random.default_rng(1), np.arange(20)
+    points[:, 0] = points[:, 0] > 0
+    warp = first_warp(points, 0.5)
+    bins, rises = Bins(warp.knots, points, rng.random(30)), rises_of(warp.heights)
+    heights = bins.heights(rises)
+    warped, in_codes = bins.warped(heights, rows), rng.normal(size=(20, 40))
+    np.testing.assert_allclose(warped, Warp(warp.knots, heights)(points[rows]), atol=1e-9)
+    in_points = coder.gradients(warped, coder.codes(warped), in_codes)[0]
+    change = 1e-6 * rng.normal(size=rises.shape)
+    up, down = (
+        np.sum(in_codes * coder.codes(bins.warped(bins.heights(rises * np.exp(step)), rows)))
+        for step in (change, -change)
     )
+    expected = np.sum(bins.gradient(heights, rows, in_points) * change)
+    assert (up - down) / 2 == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_predicting_axis_of_two_classes_is_a_logistic_regression():
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(200, 6)), rng.random(200)
+    y = X[:, 0] - X[:, 1] ** 3 + rng.logistic(size=200) > 0
+    table = fit_standardiser(X, np.ones(200), 0)[1]
+    axis = predicting_axes(table, y[:, None] * 1.0, weights, 20.0, True)[:, 0]
+    expected = LogisticRegression(tol=1e-10).fit(table.values, y, weights).coef_[0]
+    np.testing.assert_allclose(axis / axis[0], expected / expected[0], atol=1e-5)
+
+
+@pytest.mark.parametrize(("n_columns", "spread"), [(3, 0.01), (8, 0.3), (40, 0.5)])
+def test_near_copies_are_found(n_columns, spread):
+    rng, rows = np.random.default_rng(0), np.arange(900)
+    points = rng.normal(size=(150, n_columns))[rows // 6]
+    points += spread * rng.normal(size=points.shape)
+    groups = near_copies(points, rows // 6 % 2, True, rows).reshape(150, 6)
+    assert np.mean(groups == groups[:, :1]) > 0.9 and len(set(groups[:, 0])) > 75
+    as_classes = near_copies(points, rows // 6, True, rows)
+    assert np.bincount(as_classes).max() <= 3  # so no class is held out whole
+
+
+@pytest.mark.parametrize("n_columns", [3, 10])
+def test_independent_rows_and_lattices_have_no_near_copies(n_columns):
+    rows = np.arange(1024)
+    lattice = (rows[:, None] >> np.arange(10)) % 2 * 1.0
+    for points in np.random.default_rng(0).normal(size=(1024, n_columns)), lattice:
+        assert len(set(near_copies(points, 1 * (points[:, 0] > 0), True, rows))) > 950
 
 
 def test_missing_values_are_filled_from_the_rest_of_their_row():
