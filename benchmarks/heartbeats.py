@@ -1,15 +1,17 @@
-"""The beats of a raw ECG. A plain detector, which shares nothing with the model, judges them."""
+"""The beats of two raw ECGs. The first third of each was used for development, and is left out."""
 
+import warnings
 from itertools import product
 
 import numpy as np
 from scipy.ndimage import median_filter
 from scipy.signal import butter, find_peaks, peak_widths, sosfiltfilt
+from wfdb.processing import xqrs_detect
 
 from sklearn_sparse import ConvolutionalLearner
 
 from .report import cpu_timed, header, row
-from .signals import match, planted_events
+from .signals import count_matches, match, planted_events
 
 RATE = 360  # samples a second
 NEAR = 54  # an event belongs to a beat whose peak is within 0.15 s of its own
@@ -44,12 +46,36 @@ def judge(model, events, peaks, widths, flat):
     return cosine, *(100 * np.array(shares)), n_stray
 
 
-def main(folder):
+def f1(found, beats):
+    return 2 * count_matches(found, beats, NEAR) / (len(found) + len(beats))
+
+
+def annotated(folder):
+    """Record 100, against the database's annotations."""
+    record = np.load(folder / "ecg_mitbih100.npz")
+    start = len(record["ecg"]) // 3
+    ecg, beats = (record["ecg"][start:] - 1024) / 200, record["beats"] - start
+    beats = beats[beats >= 0]
+    header(f"Record 100: {len(beats)} beats", "Leads", "Method", "F1", "Events", "Seconds")
+    seconds, found = cpu_timed(lambda: xqrs_detect(ecg[:, 0], RATE, verbose=False))
+    row(1, "XQRS", f"{f1(found, beats):.4f}", len(found), f"{seconds:.1f}")
+    for n_leads, n_atoms in product((1, 2), (2, 3, 8)):
+        X = ecg[None, :, :n_leads]
+        model = ConvolutionalLearner(n_atoms, atom_length=216, random_state=1)
+        fitting, _ = cpu_timed(model.fit, X)
+        finding, events = cpu_timed(model.events, X)
+        best = max(f1(events["peak"][events["atom"] == k], beats) for k in range(n_atoms))
+        row(n_leads, f"{n_atoms} atoms", f"{best:.4f}", len(events), f"{fitting + finding:.1f}")
+
+
+def ectopic(folder):
+    """Record 208. A plain detector, which shares nothing with the model, judges it."""
     ecg = np.load(folder / "ecg_mitbih208.npz")["ecg"].astype(float)
+    ecg = ecg[len(ecg) // 3 :]
     peaks, widths, flat = detect_beats(ecg)
-    ConvolutionalLearner(3, atom_length=48).fit(X := planted_events(0).X).events(X)  # compiles
     header(
-        f"{len(peaks)} beats: {sum(widths < NARROW)} normal, {sum(widths > WIDE)} ectopic",
+        f"Record 208: {len(peaks)} beats, {sum(widths < NARROW)} normal, "
+        f"{sum(widths > WIDE)} ectopic",
         *("Atoms", "Length", "Cosine", "One large event (%)", "Ectopic beats on their atom (%)"),
         *("Normal beats on it (%)", "Large events off beats", "Seconds"),
     )
@@ -59,3 +85,11 @@ def main(folder):
         cosine, *shares, n_stray = judge(model, model.events(ecg[None]), peaks, widths, flat)
         cells = f"{cosine:.3f}", *(f"{share:.1f}" for share in shares), n_stray, f"{seconds:.1f}"
         row(n_atoms, length, *cells)
+
+
+def main(folder):
+    ConvolutionalLearner(3, atom_length=48).fit(X := planted_events(0).X).events(X)  # compiles
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* atoms are unused")
+        annotated(folder)
+        ectopic(folder)

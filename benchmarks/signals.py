@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import linear_sum_assignment
+from scipy.signal import lfilter
+from scipy.spatial import KDTree
 
 
 class Planted(NamedTuple):
@@ -58,3 +60,61 @@ def recall_and_precision(planted, atoms, events):
                 free.remove(min(near))
                 n_right += 1
     return n_right / np.count_nonzero(planted.amplitudes), n_right / max(len(events), 1)
+
+
+FLAWS = (
+    *("none", "hum", "autoregressive", "loud channel", "shared noise", "placeholders"),
+    *("flat start", "counts", "between samples", "three spikes", "varying width"),
+)
+
+
+def hats(times, widths, n_samples):
+    """The sum of Mexican hats of height 1."""
+    signal = np.zeros(n_samples)
+    for time, width in np.broadcast(times, widths):
+        near = np.arange(int(time) - 30, int(time) + 30)
+        squares = ((near - time) / width) ** 2
+        signal[near] += (1 - squares) * np.exp(-squares / 2)
+    return signal
+
+
+def flawed_spikes(flaw, seed, n_samples=60_000):
+    """A spike about every 400 samples, with one flaw of real recordings. Also the peaks' times."""
+    rng, t = np.random.default_rng(seed), np.arange(n_samples)
+    times = np.arange(400.0, n_samples - 400, 400)
+    times += rng.integers(-100, 100, len(times))
+    noise = rng.normal(size=(n_samples, 5))
+    clean = hats(times, 3, n_samples)
+    signal = clean + 0.05 * noise[:, 0]
+    match flaw:
+        case "hum":
+            signal += 0.5 * np.sin(2 * np.pi * (t / 20 + rng.random()))
+        case "autoregressive":
+            signal += 0.2 * (1 - 0.9**2) ** 0.5 * lfilter([1], [1, -0.9], noise[:, 1])
+        case "loud channel":
+            signal = np.c_[signal, 5 * noise[:, 1]]
+        case "shared noise":
+            signal = clean[:, None] * [1, 0.6, 0.3, -0.2] + 0.05 * noise[:, :4] + 0.5 * noise[:, 4:]
+        case "placeholders":
+            signal[rng.choice(n_samples, 5)] = -9999
+        case "flat start":
+            signal, times = np.r_[np.full(n_samples // 3, 3.0), signal], times + n_samples // 3
+        case "counts":
+            signal = np.round(5 * signal)
+        case "between samples":
+            times += rng.random(len(times))
+            signal = hats(times, 1.2, n_samples) + 0.01 * noise[:, 0]
+        case "three spikes":
+            times = np.sort(rng.choice(times, 3, replace=False))
+            signal = 20 * hats(times, 3, n_samples) + 0.05 * noise[:, 0]
+        case "varying width":
+            signal = hats(times, rng.uniform(2.4, 3.6, len(times)), n_samples) + 0.02 * noise[:, 0]
+    return signal, times
+
+
+def count_matches(found, true, tolerance):
+    """The true times that have a found one nearby. Each found one counts for its nearest alone."""
+    if not len(found):
+        return 0
+    distances, nearest = KDTree(np.c_[true]).query(np.c_[found])
+    return len(np.unique(nearest[distances <= tolerance]))

@@ -13,7 +13,14 @@ from sklearn_sparse import ConvolutionalLearner
 
 from . import waveform_peers as peers
 from .report import cpu_timed, header, row
-from .signals import match, planted_events, recall_and_precision
+from .signals import (
+    FLAWS,
+    count_matches,
+    flawed_spikes,
+    match,
+    planted_events,
+    recall_and_precision,
+)
 
 SEEDS, LENGTH = range(100, 110), 48
 PENALTIES = 0.15, 0.3, 0.6
@@ -23,7 +30,9 @@ SLACK = 1e-3  # a peer's codes may have an objective so much higher than ours
 def with_atoms(X, atoms, penalty):
     """A model that solves the peers' problem: positive codes at this penalty, and no baseline."""
     settings = {"beta": 0.5, "sigma": penalty, "positive_code": True, "fit_baseline": False}
-    model = ConvolutionalLearner(len(atoms), dict_init=atoms, fit_dict=False, **settings)
+    model = ConvolutionalLearner(
+        len(atoms), dict_init=atoms, fit_dict=False, noise="white", **settings
+    )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # so short a stretch may have no event
         return model.fit(X[:1, : 4 * atoms.shape[1]])
@@ -60,6 +69,39 @@ def recovery():
         mean, worst = np.mean(runs, axis=0), np.min(runs, axis=0)
         cells = (f"{mean[i]:.{n}f} ({worst[i]:.{n}f})" for i, n in enumerate((4, 1, 1)))
         row(noise, "true" if are_given else "learned", *cells, f"{mean[3]:.2f}")
+
+
+def flaws():
+    header("Ten seeds, two atoms", "Flaw", "Spikes", "Found", "False", "Runs with a second atom")
+    for flaw in FLAWS:
+        totals = np.zeros(4, int)
+        for seed in SEEDS:
+            signal, times = flawed_spikes(flaw, seed)
+            model = ConvolutionalLearner(2, atom_length=32, random_state=seed).fit(signal[None])
+            events = model.events(signal[None])
+            n_found = count_matches(events["peak"], times, 1.5)
+            totals += len(times), n_found, len(events) - n_found, model.components_[1].any()
+        row(flaw, *totals)
+
+
+def growth():
+    def seconds(planted, n_atoms, length):
+        model = ConvolutionalLearner(n_atoms, atom_length=length, random_state=0)
+        return [cpu_timed(method, planted.X)[0] for method in (model.fit, model.events)]
+
+    def sources(count):
+        return planted_events(SEEDS[0], 0.05, 8, 12_000, count, rate=0.006 / count, channels=(2,))
+
+    def long(length):
+        return planted_events(SEEDS[0], 0.05, 4, 30_000, length=length, rate=0.0005)
+
+    header("Time at ten times the size ÷ time before", "Size", "fit", "events")
+    for name, small, large in (
+        ("3 to 30 atoms allowed", (sources(3), 3, LENGTH), (sources(3), 30, LENGTH)),
+        ("3 to 30 waveforms", (sources(3), 3, LENGTH), (sources(30), 30, LENGTH)),
+        ("48 to 480 samples in an atom", (long(40), 3, LENGTH), (long(400), 3, 10 * LENGTH)),
+    ):
+        row(name, *(f"{ratio:.1f}" for ratio in np.divide(seconds(*large), seconds(*small))))
 
 
 def seconds_to_reach(code, settings, is_enough):
@@ -104,7 +146,7 @@ def loud_stretches(X, count):
 
 def seconds_when_stopped(X, seed, penalty, goal):
     """Told what the peers are told, and stopped like them at the first step that is good enough."""
-    told = {"positive_code": True, "fit_baseline": False, "random_state": seed}
+    told = {"positive_code": True, "fit_baseline": False, "noise": "white", "random_state": seed}
     for n_steps in range(1, 30):
         model = ConvolutionalLearner(3, atom_length=LENGTH, max_iter=n_steps, **told)
         with warnings.catch_warnings():
@@ -165,7 +207,10 @@ def long_signals():
 def main():
     X = planted_events(0).X
     ConvolutionalLearner(3, atom_length=LENGTH).fit(X).events(X)  # compiles
+    warnings.filterwarnings("ignore", ".*(atoms are unused|placeholder)")
     recovery()
+    flaws()
+    growth()
     coding()
     learning()
     long_signals()

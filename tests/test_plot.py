@@ -239,9 +239,9 @@ def test_a_stretch_has_the_events_of_the_whole_signal(waveforms):
     np.testing.assert_array_equal(ax.lines[0].get_ydata(), long[9003:9600, 0])
     assert texts(ax.get_legend().get_texts()) == ["atom 0", "atom 1"]
     for number, dots in enumerate(ax.collections):
-        peak = np.abs(model.components_[number]).max(axis=1).argmax()
-        times = events["position"][events["atom"] == number] + peak
-        assert dots.get_offsets()[:, 0].tolist() == [t for t in times if 9003 <= t < 9600]
+        times = events["peak"][events["atom"] == number]
+        shown = times[(times >= 9003) & (times < 9600)]
+        np.testing.assert_allclose(dots.get_offsets()[:, 0], shown, rtol=0, atol=1e-4)
 
 
 def test_a_stretch_that_is_not_there_is_refused(model, waveforms):

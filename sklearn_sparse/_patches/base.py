@@ -13,16 +13,15 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base.callbacks import CallbackSupportMixin, FitTask, fit_task
+from .._base.items import MAX_AXES, ONE_ITEM, Items, read_items, read_shape
 from .._checks import draw_seed
 from .._learner.estimator import SparseCodingLearner
 from .._learner.parameters import read_prior
 from .._learner.wrapper import LearnerWrapper
-from .._types import Array
+from .._types import Array, Shape
 from ..priors import Laplace
 from . import grid
 from .copies import blend_copied_atoms
-from .grid import Shape
-from .items import MAX_AXES, ONE_ITEM, Items, read_items, read_shape
 
 _SAMPLE_PATCHES = 20_000
 _SAMPLE_ENTRIES = 2**22
@@ -54,7 +53,7 @@ class PatchEstimator(CallbackSupportMixin, TransformerMixin, LearnerWrapper):
         """Set the patch and the channels from `X`, and return its stacks."""
         self._check_parameters()
         given = read_shape("patch_shape", self.patch_shape, MAX_AXES)
-        items = read_items(self, X)
+        items = read_items(self, X, self.input_shape)
         stacks = items.stacks(len(given) if given else items.guess_n_axes())
         if given is None and items.input_shape is None:
             self._check_axes(items, stacks)
@@ -107,7 +106,7 @@ class PatchEstimator(CallbackSupportMixin, TransformerMixin, LearnerWrapper):
         """The items to transform, and their stacks."""
         check_is_fitted(self)
         self._check_parameters()
-        items = read_items(self, X)
+        items = read_items(self, X, self.input_shape)
         stacks = items.stacks(len(self.patch_shape_))
         if items.is_table:
             try:

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
+from .._base.items import MAX_AXES, Items, read_shape
 from .._base.warning import warn
 from .._checks import check_count, check_flag, draw_seed
 from .._learner import fit_warnings
 from .._learner.estimator import SparseCodingLearner
-from .._types import Array, Seed
+from .._types import Array, Seed, Shape
 from . import axes, channels, contrast, pooling
 from .base import PatchEstimator
-from .grid import Shape
-from .items import MAX_AXES, Items, read_shape
 
 _SIDES = {1: 16, 2: 6, 3: 4}  # of the default patch, by its number of axes
 _PENALTY = 0.15  # of the lasso, as a share of a typical patch's length

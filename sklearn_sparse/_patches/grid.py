@@ -8,9 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .._data.rows import LARGEST
-from .._types import Array
+from .._types import Array, Shape
 
-Shape = tuple[int, ...]
 Box = tuple[slice, ...]
 
 _BLOCK_ENTRIES = 2**20

@@ -16,9 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.simd import padded
-from .._types import Array
+from .._types import Array, Shape
 from . import grid
-from .grid import Shape
 from .group_kernel import Canvas, Work, find_similar, restore_groups
 
 _LARGEST_SINGLE = 1e15  # squared distances must stay finite in float32

@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._tasks import run_tasks
-from .._types import Array
+from .._types import Array, Shape
 from . import grid
-from .grid import Shape
 
 
 def cell_weights(n_patches: int, n_cells: int) -> Array:

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from .._types import Array
+from .._types import Array, Shape
 from . import grid, groups, smooth, tiles
 from .damage import Damage, lone_spikes
 from .declip import declip
-from .grid import Box, Shape
+from .grid import Box
 from .stabiliser import Stabiliser
 from .tiles import Tile
 

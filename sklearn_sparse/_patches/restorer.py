@@ -11,18 +11,17 @@ from sklearn.base import OneToOneFeatureMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from .._base.frames import frame_library
+from .._base.items import Items
 from .._checks import check_count, check_flag, check_option, check_positive, draw_seed
 from .._learner import fit_warnings
 from .._learner.estimator import SparseCodingLearner
 from .._parallel import worker_threads
 from .._tasks import run_tasks
-from .._types import Array, Seed
+from .._types import Array, Seed, Shape
 from . import axes, contrast, grid, holdout, impulses, survey, symptoms
 from .base import PatchEstimator
 from .damage import Damage, read_clip_levels
-from .grid import Shape
 from .impulses import Impulses
-from .items import Items
 from .restoration import Restorer
 from .stabiliser import Stabiliser
 from .tiles import Tile

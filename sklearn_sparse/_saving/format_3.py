@@ -68,7 +68,22 @@ def _imputer(attributes: Saved, private: Saved) -> None:
 
 
 def _waveforms(attributes: Saved, private: Saved) -> None:
-    pass
+    """The noise was white, events lay on the samples, and every value but NaN was data."""
+    attributes["noise"] = "white"
+    if "components_" not in attributes:
+        return
+    n_atoms, n_channels = len(attributes["components_"]), len(attributes["level_"])
+    attributes["noise_filter_"] = np.eye(n_channels)[None]
+    attributes["jitter_"], attributes["variation_"] = np.zeros((2, n_atoms))
+    attributes["least_log_odds_"] = -np.inf
+    endless, zeros = np.full(n_channels, np.inf), np.zeros(n_channels)
+    private["longest_run"] = endless
+    private["placeholders"] = {
+        "low": -endless,
+        "high": endless,
+        "centre": zeros,
+        "values": zeros[:0],
+    }
 
 
 _STEPS: dict[str, Callable[[Saved, Saved], None]] = {

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
 
 from .._types import Array
 from .._vectors import normalised
@@ -23,8 +22,8 @@ def improve_atoms(
     events: Sequence[Activations],
     residuals: Sequence[Array],
     weights: Sequence[Array],
-) -> tuple[Array, float]:
-    """Weighted least squares by conjugate gradients. Returns the atoms and the fall in Σ w r².
+) -> Array:
+    """Weighted least squares by conjugate gradients.
 
     The atoms come back with a margin on each side, which holds what the residuals have there, and
     not at unit norm. The sequences have an entry for each strip.
@@ -36,7 +35,9 @@ def improve_atoms(
         return np.sum(
             [
                 gather(
-                    each._replace(position=each.position - extra),
+                    each._replace(
+                        position=np.clip(each.position - extra, 0, len(signal) - length - 2 * extra)
+                    ),
                     signal * weight,
                     n_atoms,
                     length + 2 * extra,
@@ -54,7 +55,7 @@ def improve_atoms(
     scale = 1 / np.where(usage > 0, usage, np.inf)
     wide = gathered(residuals, margin)
     gradient = wide[:, margin : margin + length].copy()
-    atoms, direction, gain = atoms.copy(), scale * gradient, 0.0
+    atoms, direction = atoms.copy(), scale * gradient
     size = np.vdot(gradient, direction)
     for _ in range(_CONJUGATE_STEPS):
         pairs = zip(events, residuals, strict=True)
@@ -63,26 +64,18 @@ def improve_atoms(
             break
         atoms += size / curvature * direction
         gradient -= size / curvature * curved
-        gain += size**2 / curvature
         size, before = np.vdot(gradient, scale * gradient), size
         direction = scale * gradient + size / before * direction
     wide *= scale
     wide[:, margin : margin + length] = atoms
-    return wide, gain
+    return wide
 
 
-def half_shifted(atoms: Array) -> Array:
-    """Each atom, half a sample later."""
-    return np.array(
-        [[ndimage.shift(each, 0.5, order=5) for each in atom.T] for atom in atoms]
-    ).swapaxes(1, 2)
-
-
-def centre(wide: Array, length: int, errors: Array) -> tuple[Array, Array]:
-    """Cut atoms of `length` from wider ones, so that none drifts out of its window.
+def centring_shifts(wide: Array, length: int, errors: Array) -> Array:
+    """How much later than its middle to cut `length` from each atom, so that none drifts away.
 
     Of the cuts that hold nearly the most energy, the middle one is taken. `errors` holds the
-    sampling variance of each atom's entries. Returns the atoms, and how much later each now starts.
+    sampling variance of each atom's entries.
     """
     margin = (wide.shape[1] - length) // 2
     running = np.cumsum(np.pad(np.sum(wide**2, axis=2), ((0, 0), (1, 0))), axis=1)
@@ -93,5 +86,4 @@ def centre(wide: Array, length: int, errors: Array) -> tuple[Array, Array]:
         # It stays while it has room on both sides, or it would jitter with the noise.
         low, middle, high = np.quantile(good, [0.25, 0.5, 0.75], method="nearest")
         starts.append(margin if low - 1 <= margin <= high + 1 else middle)
-    cuts = [atom[start : start + length] for atom, start in zip(wide, starts, strict=True)]
-    return np.array(cuts), np.array(starts) - margin
+    return np.array(starts) - margin

@@ -29,20 +29,20 @@ def smooth(strip: Strip, values: Array, time: float | None) -> Array:
     return baseline
 
 
-def innovations(strip: Strip, values: Array, time: float | None) -> tuple[Array, Array]:
+def innovations(strip: Strip, values: Array, time: float | None) -> Array:
     """Each sample's two terms in ``−2 log p(values) = Σ (squares / σ² + logs) + n log 2πσ²``.
 
     They come from the errors of predicting each value from those before it.
     """
     if time is None:
-        return np.sum(values**2, axis=1), np.zeros(len(values))
+        return np.array([np.sum(values**2, axis=1), np.zeros(len(values))])
     squares, logs, steps = np.zeros(len(values)), np.zeros(len(values)), np.zeros((len(values), 4))
     for channel in range(values.shape[1]):
         _filter(values, strip.observed, strip.bounds, channel, time, steps)
         error, precision = steps[:, 0], steps[:, 1]
         squares += error**2 * precision
         logs -= np.log(np.where(precision > 0, precision, 1))
-    return squares, logs
+    return np.array([squares, logs])
 
 
 def far_start_terms(strip: Strip, values: Array, time: float | None) -> Array:

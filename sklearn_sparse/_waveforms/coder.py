@@ -6,29 +6,34 @@ its core to be those of the whole signal. Neighbouring tiles must agree where th
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from .._tasks import run_tasks
 from .._types import Array
 from .baseline import REACH
-from .events import bound_terms, find_baseline, find_events
+from .events import Parts, bound_terms, find_events, find_parts
 from .lasso import solve_lasso
+from .missing import NotData
 from .model import Model
 from .occurrences import occurrences
-from .products import Activations
-from .strips import Piece, Strip, group, read_strip
+from .products import Activations, Events
+from .strips import Piece, Strip, group, make_strip
 
 _CORE_LENGTHS = 1024  # a tile's core, in atom lengths
 _MARGIN_LENGTHS = 32  # its margin, beyond the baseline's reach
 _AGREEMENT = 1e-4  # between two tiles' amplitudes, in sigmas
+_NO_RIDGE = 1e-9
+
+Found = TypeVar("Found", Activations, Events)
 
 
 def margin_of(model: Model) -> int:
     """The samples beyond which a signal has no effect on a result, in whole atom lengths."""
-    length = model.atoms.shape[1]
-    return (math.ceil(REACH * (model.time or 0) / length) + _MARGIN_LENGTHS) * length
+    length = model.whitened.shape[1]
+    return (math.ceil(REACH * (model.baseline_time or 0) / length) + _MARGIN_LENGTHS) * length
 
 
 class _Tile(NamedTuple):
@@ -40,93 +45,97 @@ class Coder:
     """Takes and gives values in the signals' units, and works in sigmas."""
 
     def __init__(
-        self, model: Model, level: Array, signals: Sequence[Array], n_jobs: int | None, verbose: int
+        self,
+        model: Model,
+        level: Array,
+        not_data: NotData,
+        signals: Sequence[Array],
+        n_jobs: int | None,
+        verbose: int,
     ) -> None:
-        self.model = model._replace(sigma=1.0, spread=model.spread / model.sigma)
-        self.unit, self.level, self.length = model.sigma, level, model.atoms.shape[1]
-        self.signals, self.n_jobs, self.verbose = signals, n_jobs, verbose
+        self.model = replace(model, sigma=1.0, amplitude_scale=model.amplitude_scale / model.sigma)
+        self.unit, self.level, self.length = model.sigma, level, model.whitened.shape[1]
+        self.not_data, self.signals, self.n_jobs, self.verbose = not_data, signals, n_jobs, verbose
 
     def codes(self) -> tuple[list[Activations], set[int]]:
         """Each signal's lasso codes, and the signals whose codes could not be verified."""
         model = self.model
-        return self._activations(
-            lambda strip: solve_lasso(strip, model.atoms, model.penalty, model.positive)
+        return self._found(
+            lambda strip: solve_lasso(strip, model.whitened, model.penalty, model.positive)
         )
 
-    def events(self, joined: Array) -> tuple[list[Activations], set[int]]:
+    def events(self, joined: Array) -> tuple[list[Events], set[int]]:
         """Each signal's events, and the signals where the search fell short. See `joined_lags`."""
 
-        def find(strip: Strip) -> tuple[Activations, Array]:
+        def find(strip: Strip) -> tuple[Events, Array]:
             found, unfinished = find_events(strip, self.model)
-            return occurrences(strip, self.model, found, joined), unfinished
+            return occurrences(strip, self.model, found, joined, _NO_RIDGE), unfinished
 
-        return self._activations(find)
+        return self._found(find)
 
     def baselines(self, results: Sequence[Array]) -> None:
-        """Write each signal's baseline to its result."""
+        """Write each signal's baseline to its result. A flat stretch is its own baseline."""
 
         def collect(tile: _Tile, shift: int, baseline: Array) -> None:
-            item, start, stop = tile.core
-            results[item][start:stop] = (
-                self.level + self.unit * baseline[start + shift : stop + shift]
-            )
+            (item, start, stop), (_, first, last) = tile
+            values = self.signals[item][first:last]
+            is_flat = self.not_data.is_flat(values) & ~self.not_data.placeholders.mask(values)
+            baseline = self.level + self.unit * baseline[first + shift : last + shift]
+            baseline[is_flat] = values[is_flat]
+            results[item][start:stop] = baseline[start - first : stop - first]
 
-        self._run(lambda strip, baseline: baseline, collect)
+        self._run(lambda parts: parts.baseline, collect)
 
-    def bounds(self) -> Array:
+    def bounds(self, n_atoms: int) -> Array:
         """A lower bound on each signal's log-likelihood."""
         totals = np.zeros(len(self.signals))
 
-        def work(strip: Strip, baseline: Array) -> Array:
-            events, _ = find_events(strip.less(baseline), self.model)
-            jacobian = strip.observed.sum(axis=1) * math.log(self.unit)
-            return bound_terms(strip, baseline, self.model, events) - jacobian
+        def work(parts: Parts) -> Array:
+            events, _ = find_events(parts.whitened, self.model)
+            jacobian = parts.whitened.observed.sum(axis=1) * math.log(self.unit)
+            return bound_terms(parts, self.model, events, n_atoms) - jacobian
 
         def collect(tile: _Tile, shift: int, terms: Array) -> None:
-            totals[tile.core.item] += terms[
-                self._first(tile) + shift : tile.core.stop + shift
-            ].sum()
+            # The first tile has the terms of the gap before it, where the noise is filled in.
+            first = tile.core.start or -3 * self.length
+            totals[tile.core.item] += terms[first + shift : tile.core.stop + shift].sum()
 
         self._run(work, collect)
         return totals
 
-    def _activations(
-        self, solve: Callable[[Strip], tuple[Activations, Array]]
-    ) -> tuple[list[Activations], set[int]]:
-        """`solve` gives a strip's activations, and the positions at which they are not trusted."""
-        parts: list[list[Activations]] = [[] for _ in self.signals]
+    def _found(self, solve: Callable[[Strip], tuple[Found, Array]]) -> tuple[list[Found], set[int]]:
+        """`solve` gives what it finds in a strip, and the positions where that is not trusted."""
+        parts: list[list[Found]] = [[] for _ in self.signals]
         doubtful: set[int] = set()
         seams: dict[int, Array] = {}
 
-        def collect(tile: _Tile, shift: int, result: tuple[Activations, Array]) -> None:
+        def collect(tile: _Tile, shift: int, result: tuple[Found, Array]) -> None:
             (found, failures), (item, start, stop) = result, tile.core
-            first, last = self._first(tile) + shift, stop + shift
-            own = found.between(first, last)
-            parts[item].append(
-                Activations(own.position - shift, own.atom, own.amplitude * self.unit)
-            )
+            # An event may start before its signal does.
+            first, last = (start or 1 - self.model.atoms.shape[1]) + shift, stop + shift
+            own = found.where(slice(*np.searchsorted(found.position, [first, last])))
+            amplitude = own.amplitude * self.unit / self.model.norms[own.atom]
+            parts[item].append(own._replace(position=own.position - shift, amplitude=amplitude))
             disagrees = start > 0 and not np.allclose(
                 self._around(found, first), seams.pop(item), rtol=0, atol=_AGREEMENT
             )
-            if disagrees or np.any((first <= failures) & (failures < last)):
+            if disagrees or np.any((first <= failures) & (failures < last + self.length)):
                 doubtful.add(item)
             if stop < len(self.signals[item]):
                 seams[item] = self._around(found, last)
 
-        self._run(lambda strip, baseline: solve(strip.less(baseline)), collect)
-        joined = [Activations(*map(np.concatenate, zip(*each, strict=True))) for each in parts]
-        return joined, doubtful
+        self._run(lambda parts: solve(parts.whitened), collect)
+        columns = [map(np.concatenate, zip(*each, strict=True)) for each in parts]
+        return [type(parts[0][0])(*each) for each in columns], doubtful
 
-    def _around(self, found: Activations, seam: int) -> Array:
+    def _around(self, found: Activations | Events, seam: int) -> Array:
         """The activations that are felt across a seam, as a dense array."""
-        near = found.between(seam - self.length, seam + self.length)
+        near = found.where(
+            slice(*np.searchsorted(found.position, [seam - self.length, seam + self.length]))
+        )
         dense = np.zeros((2 * self.length, len(self.model.atoms)))
         dense[near.position - seam + self.length, near.atom] = near.amplitude
         return dense
-
-    def _first(self, tile: _Tile) -> int:
-        """The first position that belongs to a tile. An event may start before its signal does."""
-        return tile.core.start or 1 - self.length
 
     def _tiles(self) -> Iterator[_Tile]:
         margin, size = margin_of(self.model), _CORE_LENGTHS * self.length
@@ -137,9 +146,9 @@ class Coder:
                 yield _Tile(Piece(item, start, stop), piece)
 
     def _run(
-        self, work: Callable[[Strip, Array], Any], collect: Callable[[_Tile, int, Any], None]
+        self, work: Callable[[Parts], Any], collect: Callable[[_Tile, int, Any], None]
     ) -> None:
-        """`work` gets a strip and its baseline. `collect` gets each of the strip's tiles in order,
+        """`work` gets the parts of a strip. `collect` gets each of the strip's tiles in order,
         what to add to a position in the tile's signal to get that in the strip, and the result.
         """
         tiles = list(self._tiles())
@@ -147,8 +156,10 @@ class Coder:
         in_order = iter(tiles)
 
         def work_on(pieces: list[Piece]) -> tuple[Array, Any]:
-            strip = read_strip(self.signals, pieces, self.length, self.level, self.unit)
-            return strip.bounds[:, 0], work(strip, find_baseline(strip, self.model))
+            values = [self.signals[item][start:stop] for item, start, stop in pieces]
+            values = list(map(self.not_data.as_nan, values))
+            strip = make_strip(values, self.length, self.level, self.unit)
+            return strip.bounds[:, 0], work(find_parts(strip, self.model))
 
         def collect_all(pieces: list[Piece], done: tuple[Array, Any]) -> None:
             for piece, start in zip(pieces, done[0].tolist(), strict=True):

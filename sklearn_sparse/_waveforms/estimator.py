@@ -21,24 +21,30 @@ from .._checks import (
     check_flag,
     check_n_jobs,
     check_non_negative,
+    check_option,
     check_positive,
     check_verbose,
     draw_seed,
 )
 from .._data.arrays import read_array
+from .._data.placeholders import Placeholders
 from .._parallel import worker_threads
 from .._tasks import progress_bar
 from .._types import Array, Seed
 from .atoms import unit_waveforms
-from .coder import Coder
-from .learning import Learning, Plan, State
+from .coder import Coder, Found
+from .delays import peak_times
+from .learning import Learning
+from .missing import NotData
 from .model import Model
-from .occurrences import joined_lags
-from .products import Activations, synthesize
+from .products import synthesize
 from .sampling import Sample, draw_sample
 from .signals import LAYOUT, Signals, event_table, read_rows, read_signals, sparse_rows
+from .state import State
+from .updates import Plan
 
 _DEFAULT_LENGTH = 32
+_MOST_ATOMS = 1000  # the solvers keep the overlap of each two atoms at each lag
 
 
 class ConvolutionalLearner(
@@ -46,36 +52,41 @@ class ConvolutionalLearner(
 ):
     """Learn the waveforms that repeat in signals, and find when they occur.
 
-    A signal is modelled as a slow baseline, plus events, plus Gaussian noise. An event is a
-    waveform (an atom) that starts at some sample, times an amplitude. Events may overlap, and may
-    be cut off by the ends of a signal.
+    A signal is modelled as a slow baseline, plus events, plus Gaussian noise, which may be
+    correlated. An event is a waveform (an atom) at some time, times an amplitude. Events may
+    overlap, and may be cut off by the ends of a signal.
 
     ``X`` has the axes (signal, sample) or (signal, sample, channel), so one signal is
     ``signal[None]``. A list of signals may hold different lengths. NaN marks a missing value.
+    So do placeholders such as -9999, and flat stretches in a signal that is otherwise noisy.
     From long recordings, `fit` draws pieces of about half a million values in all, or 1,000 atom
     lengths if that is more. The other methods read everything, a tile at a time.
 
     Parameters
     ----------
     n_components : int, default=8
-        The most atoms. Those that the signals have no use for are zero, and `fit` warns of them.
+        The most atoms, up to 1,000. Those that the signals have no use for are zero, and `fit`
+        warns of them.
     atom_length : int, default=None
         The samples in an atom. Choose it a little longer than the longest waveform. None is the
         length of `dict_init`, or else 32, or less for short signals.
     beta : float or "learn", default="learn"
         The log odds against an event of a given atom at a given sample. Larger gives fewer
-        events. "learn" takes it from the rate of events, and raises it where the noise is not
-        white, by how much stronger the noise is along the atoms.
+        events. "learn" takes it from the rate of events.
     sigma : float or "learn", default="learn"
-        The noise's standard deviation, in the signals' units. All channels share it. "learn"
-        gives at least 0.5% of the signals' size where they are loud.
+        The standard deviation of the noise once it is whitened, in the signals' units. "learn"
+        includes the events' variation, and gives at least half a count of rounding, and 0.5% of
+        the signals' size where they are loud.
+    noise : {"auto", "white"}, default="auto"
+        "auto" learns each channel's level, and the noise's correlation in time and between
+        channels, such as that of mains hum. "white" assumes one level and no correlation.
     positive_code : bool, default=False
         Allow only positive amplitudes.
     dict_init : array-like of shape (n_components, atom_length[, n_channels]), default=None
         The atoms to start from. None starts from loud places of the signals.
     fit_dict : bool, default=True
         False keeps `dict_init` as given. Amplitudes are then multiples of those atoms, and the
-        penalty and the prior apply to an amplitude times its atom's norm.
+        penalty and the prior apply to an amplitude times its whitened atom's norm.
     fit_baseline : bool, default=True
         Give each signal a baseline that may wander. False takes the baseline to be zero.
     max_iter : int, default=500
@@ -95,13 +106,24 @@ class ConvolutionalLearner(
     components_ : ndarray of shape (n_components, atom_length[, n_channels])
         The atoms. Learned ones have unit norm, and point the way that most of their events do.
     sigma_ : float
-        The noise's standard deviation.
+        The standard deviation of the whitened noise.
+    noise_filter_ : ndarray of shape (n_lags, n_channels, n_channels)
+        Whitens the noise: sample t becomes the sum over k of ``x[t - k] @ noise_filter_[k]``. Its
+        first matrix has the determinant 1. For white noise it is just the identity.
+    jitter_ : ndarray of shape (n_components,)
+        How far each atom's events lie from the samples (RMS). Zero if noise explains that, and
+        amplitudes are then fitted on the samples.
+    variation_ : ndarray of shape (n_components,)
+        What a typical event of each atom leaves unexplained, as a share of its size.
+    least_log_odds_ : float
+        `events` leaves out those below it. It is above zero if `fit` saw few faint events.
     beta_ : float
         The log odds against an event.
     penalty_ : float
         The lasso's penalty in `transform`, which is ``sigma_ * sqrt(2 * beta_)``.
     amplitude_scale_ : float
-        The standard deviation of the Gaussian prior on an event's amplitude.
+        The standard deviation of the Gaussian prior on an event's amplitude, times the norm of
+        its whitened atom.
     baseline_time_ : float or None
         The baseline follows what is slower than about so many samples. It is learned, between
         half an atom's length and eight.
@@ -140,8 +162,6 @@ class ConvolutionalLearner(
     [200, 200, 200, 200, 200, 200, 200, 200, 200]
     """
 
-    input_shape = None  # for `read_items`: a flat row is always one signal of one channel
-
     def __init__(
         self,
         n_components: int = 8,
@@ -149,6 +169,7 @@ class ConvolutionalLearner(
         atom_length: int | None = None,
         beta: float | str = "learn",
         sigma: float | str = "learn",
+        noise: str = "auto",
         positive_code: bool = False,
         dict_init: ArrayLike | None = None,
         fit_dict: bool = True,
@@ -163,6 +184,7 @@ class ConvolutionalLearner(
         self.atom_length = atom_length
         self.beta = beta
         self.sigma = sigma
+        self.noise = noise
         self.positive_code = positive_code
         self.dict_init = dict_init
         self.fit_dict = fit_dict
@@ -174,7 +196,7 @@ class ConvolutionalLearner(
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> ConvolutionalLearner:
-        """Learn the atoms, the noise level, the rate of events and the baseline's time scale.
+        """Learn the atoms, the noise, the rate of events and the baseline's time scale.
 
         Parameters
         ----------
@@ -200,12 +222,12 @@ class ConvolutionalLearner(
             length = self._length(signals, given)
             rng = np.random.default_rng(draw_seed(self.random_state))
             sample = draw_sample(signals.arrays, length, self.fit_baseline, rng)
-            if sample.n_outlying:
+            if sample.n_placeholders:
                 warn(
-                    f"fit left out {sample.n_outlying} value(s) over ten times as large as the "
-                    "rest. Set them to NaN, or the other methods will find false events there."
+                    f"X has {sample.n_placeholders} placeholder(s) such as -9999 where fit looked. "
+                    "All methods take them as missing."
                 )
-            steps = Learning(sample.strips, self._plan(length, given, sample.unit), rng).steps()
+            steps = Learning(sample, self._plan(length, given, sample.unit), rng).steps()
             with (
                 fit_task(self, X, y, len(signals.arrays), self.max_iter, metadata) as task,
                 progress_bar(self.verbose) as bar,
@@ -228,8 +250,8 @@ class ConvolutionalLearner(
         """Find each occurrence of each atom.
 
         A local search finds the most probable set of events. Where one occurrence takes several,
-        because its shape or its timing lies between two atoms, the largest stays. The amplitudes
-        are then fitted by least squares, so the penalty does not shrink them.
+        because its shape varies or it falls between two samples, the largest stays. Its time and
+        amplitude are then fitted by least squares, so the penalty does not shrink it.
 
         Parameters
         ----------
@@ -239,20 +261,25 @@ class ConvolutionalLearner(
         Returns
         -------
         events : structured ndarray of shape (n_events,)
-            The fields are "item" (the signal's number), "atom", "position" and "amplitude",
-            in order of item and position. The position is that of the atom's first sample, and
-            is negative for an event that began before its signal. ``pandas.DataFrame(events)``
-            makes a table of it.
+            In order of item and position. ``pandas.DataFrame(events)`` makes a table of it.
+
+            - "item": the signal's number.
+            - "atom", and its "amplitude".
+            - "position": the atom's first sample. It is negative if that is before the signal.
+            - "peak": the time at which the waveform is largest in size, in fractional samples.
+            - "log_odds": for the event against its absence, given the other events (natural log).
+              A burst of noise around it lowers them.
         """
-        coder = self._coder(self._read(X))
-        return event_table(self._checked(*coder.events(self.joined_lags_)))
+        events = self._checked(*self._coder(self._read(X)).events(self.joined_lags_))
+        return event_table(events, peak_times(np.atleast_3d(self.components_)))
 
     def transform(self, X: Any) -> Any:
         """Code the signals by the convolutional lasso.
 
         The activations minimise ``|X − baseline(X) − rebuilt|² / 2 + penalty_ * Σ |activation|``
-        over the observed values. They are checked for optimality, with a `ConvergenceWarning` if
-        that fails. The penalty shrinks them, and one occurrence may take several neighbouring
+        over the observed values. Signals and atoms are whitened for this, and an activation counts
+        times its whitened atom's norm. They are checked for optimality, with a `ConvergenceWarning`
+        if that fails. The penalty shrinks them, and one occurrence may take several neighbouring
         ones, so use `events` to count or measure occurrences.
 
         Parameters
@@ -325,7 +352,8 @@ class ConvolutionalLearner(
         The likelihood is a sum over all sets of events. The bound is the term of the most
         probable set that was found, with its amplitudes and the baseline integrated out. It is
         tight where events are clear. Under `positive_code` the prior stays symmetric, and only
-        the search is restricted.
+        the search is restricted. Where noise that is correlated in time has missing values under
+        an event, it is an approximation.
 
         Parameters
         ----------
@@ -337,7 +365,7 @@ class ConvolutionalLearner(
         bounds : ndarray of shape (n_signals,)
             Missing values are integrated out.
         """
-        return self._coder(self._read(X, same_columns=True)).bounds()
+        return self._coder(self._read(X, same_columns=True)).bounds(len(self.components_))
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`. Higher is better, so a search needs no labels.
@@ -376,9 +404,15 @@ class ConvolutionalLearner(
 
     def _check_parameters(self) -> None:
         check_count("n_components", self.n_components)
+        if self.n_components > _MOST_ATOMS:
+            raise ValueError(
+                f"n_components must be at most {_MOST_ATOMS}, got {self.n_components}. Memory "
+                "grows with its square, and one atom serves a waveform at all positions."
+            )
         check_count("atom_length", self.atom_length, None)
         check_positive("beta", self.beta, "learn")
         check_positive("sigma", self.sigma, "learn")
+        check_option("noise", self.noise, "auto", "white")
         for name in ("positive_code", "fit_dict", "fit_baseline"):
             check_flag(name, getattr(self, name))
         check_count("max_iter", self.max_iter)
@@ -434,6 +468,7 @@ class ConvolutionalLearner(
             given_atoms=None if given is None else unit_waveforms(given),
             fit_atoms=bool(self.fit_dict),
             fit_baseline=bool(self.fit_baseline),
+            fit_filter=self.noise == "auto",
             sigma=None if isinstance(self.sigma, str) else float(self.sigma) / unit,
             beta=None if isinstance(self.beta, str) else float(self.beta),
             positive=bool(self.positive_code),
@@ -443,16 +478,21 @@ class ConvolutionalLearner(
 
     def _publish(self, state: State, signals: Signals, given: Array | None, sample: Sample) -> None:
         model, unit = state.model, sample.unit
-        atoms = model.atoms if self.fit_dict or given is None else given
+        unused = 0, int(self.n_components) - len(model.atoms)
+        atoms = np.pad(model.atoms, (unused, (0, 0), (0, 0)))
+        atoms = atoms if self.fit_dict or given is None else given
         self.components_: Array = atoms if signals.has_channels else atoms[:, :, 0]
         self.sigma_ = model.sigma * unit if isinstance(self.sigma, str) else float(self.sigma)
-        self.beta_, self.amplitude_scale_ = model.beta, model.spread * unit
-        self.baseline_time_, self.level_ = model.time, sample.level
+        self.beta_, self.amplitude_scale_ = model.beta, model.amplitude_scale * unit
+        self.baseline_time_, self.level_ = model.baseline_time, sample.level
+        self.noise_filter_, self._not_data = model.noise_filter, sample.not_data
+        self.jitter_, self.variation_ = np.pad([model.jitter, model.variation], ((0, 0), unused))
+        self.joined_lags_ = np.pad(state.joined_lags, (unused, unused, (0, 0)))
+        self.least_log_odds_ = model.least_log_odds
         self.penalty_ = self._model().penalty
-        self.joined_lags_ = joined_lags(model.atoms, state.events, state.n_positions)
 
     def _warn_about(self, state: State) -> None:
-        n_unused = np.count_nonzero(state.counts == 0)
+        n_unused = self.n_components - np.count_nonzero(state.counts)
         if not self.converged_:
             message = f"fit stopped at max_iter={self.max_iter} before it converged. Raise it."
             warn(message, ConvergenceWarning)
@@ -468,13 +508,20 @@ class ConvolutionalLearner(
             )
 
     def _model(self) -> Model:
+        """Without the unused atoms at the end, which would only cost time."""
+        atoms = unit_waveforms(np.atleast_3d(self.components_).astype(float))
+        used = slice(np.flatnonzero(atoms.any(axis=(1, 2))).max(initial=0) + 1)
         return Model(
-            unit_waveforms(np.atleast_3d(self.components_).astype(float)),
+            atoms[used],
+            self.noise_filter_,
             self.sigma_,
             self.beta_,
             self.amplitude_scale_,
             self.baseline_time_,
             bool(self.positive_code),
+            self.jitter_[used],
+            self.variation_[used],
+            self.least_log_odds_,
         )
 
     def _read(self, X: Any, same_columns: bool = False) -> Signals:
@@ -494,9 +541,11 @@ class ConvolutionalLearner(
         return signals
 
     def _coder(self, signals: Signals) -> Coder:
-        return Coder(self._model(), self.level_, signals.arrays, self.n_jobs, self.verbose)
+        return Coder(
+            self._model(), self.level_, self._not_data, signals.arrays, self.n_jobs, self.verbose
+        )
 
-    def _checked(self, found: list[Activations], doubtful: set[int]) -> list[Activations]:
+    def _checked(self, found: list[Found], doubtful: set[int]) -> list[Found]:
         """Warn of the doubtful signals, and give the amplitudes as multiples of `components_`."""
         if doubtful:
             warn(
@@ -512,6 +561,16 @@ class ConvolutionalLearner(
     def _n_features_out(self) -> int:
         n_atoms, length = self.components_.shape[:2]
         return n_atoms * (self.n_samples_in_ + length - 1)
+
+    def _save_private(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        if "_not_data" not in attributes:
+            return {}
+        placeholders, longest_run = attributes.pop("_not_data")
+        return {"placeholders": placeholders._asdict(), "longest_run": longest_run}
+
+    def _load_private(self, saved: dict[str, Any]) -> None:
+        if saved:
+            self._not_data = NotData(Placeholders(**saved["placeholders"]), saved["longest_run"])
 
     def _has_progress(self, before: dict[str, Any]) -> bool:
         return vars(self).get("components_") is not before.get("components_")

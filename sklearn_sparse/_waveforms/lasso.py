@@ -56,14 +56,11 @@ def solve_lasso(
 
 @kernel
 def _descend(
-    coding: Coding, first: int, active: Active, penalty: float, positive: bool, tolerance: float
-) -> int:
-    for window in range(first, len(coding.pending)):
+    coding: Coding, active: Active, penalty: float, positive: bool, tolerance: float
+) -> None:
+    for window in range(len(coding.pending)):
         if coding.pending[window]:
             _solve_window(coding, active, window, penalty, positive, tolerance)
-            if coding.work_left[0] <= 0:
-                return window
-    return len(coding.pending)
 
 
 @inline
@@ -106,13 +103,13 @@ def _solve_window(
         if count < 0:
             count = activate_all(coding, active, window)
             mark_neighbours(coding, window)
-            factorise(coding, active, count, _DAMPING, 0)
+            factorise(active, count, _DAMPING, 0)
             count = _minimise(coding, active, window, count, penalty)
         elif not is_new:
             count = _minimise(coding, active, window, count, penalty)
         elif count < len(active.places):
             activate(coding, active, window, count, place)
-            factorise(coding, active, count + 1, _DAMPING, count)
+            factorise(active, count + 1, _DAMPING, count)
             count = _minimise(coding, active, window, count + 1, penalty)
         else:
             coding.pending[window] = False  # it is full: the check will report it
@@ -137,7 +134,7 @@ def _minimise(coding: Coding, active: Active, window: int, count: int, penalty: 
         for i in range(count):
             amount = -codes[places[i]] if i == blocking else share * change[i]
             change_code(coding, active, window, i, amount)
-        if blocking < 0 or coding.work_left[0] <= 0:
+        if blocking < 0:
             return count
         count = deactivate(active, blocking, count)
-        factorise(coding, active, count, _DAMPING, blocking)
+        factorise(active, count, _DAMPING, blocking)

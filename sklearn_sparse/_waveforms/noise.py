@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.ndimage import uniform_filter1d
 
 from .._types import Array
 from .baseline import innovations
-from .products import correlate
 from .strips import Strip
 
 _LOUD = 2  # a block with more than so many times the noise's variance counts for less
-_GLITCH = 4  # for the noise level, a block's variance is capped at so many times the 90% quantile
+_GLITCH = 4  # a block's variance is capped at so many times the 90% quantile
+_NEARBY = 32  # samples, over which it is judged whether there is only noise
 _TIMES = 2.0 ** np.arange(-1, 4)  # the baseline's time scales, in atom lengths
 
 
@@ -54,33 +54,40 @@ def block_weights(variances: Array, sigma: float) -> Array:
     return 1 / np.maximum(variances / (_LOUD * sigma**2), 1)
 
 
-def level_along_atoms(strips: Sequence[Strip], residuals: Sequence[Array], atoms: Array) -> float:
-    """The deviation of the residuals' correlations with the atoms, from their median size.
+def local_variances(residual: Array, is_usable: Array) -> Array:
+    """The mean square around each sample. It is infinite at those that are not usable."""
+    squares = np.einsum("ij,ij->i", residual, residual) * is_usable / residual.shape[1]
+    sums, counts = uniform_filter1d([squares, is_usable], _NEARBY)
+    return np.where(is_usable, sums.clip(0) / counts.clip(1e-9), np.inf)
 
-    For white noise it is the noise level. Real noise is often stronger where the atoms are.
-    """
-    length, sizes = atoms.shape[1], []
-    for strip, residual in zip(strips, residuals, strict=True):
-        running = np.r_[0, np.cumsum(strip.observed.mean(axis=1))]
-        step = length // 8 + 1  # neighbouring positions say nearly the same
-        seen = (running[length::step] - running[:-length:step]) / length
-        usable = seen > seen.max() / 2
-        correlations = correlate(residual, atoms)[::step][usable]
-        sizes.append(np.abs(correlations) / np.sqrt(seen[usable, None]))
-    return float(np.median(np.concatenate(sizes), axis=0).max() / ndtri(0.75))
+
+def quiet_limit(variances: Array) -> float:
+    """The local variance up to which there is only noise, even if events are common."""
+    return _LOUD * _quantile(variances, 0.25)
+
+
+def glitch_limit(variances: Array) -> float:
+    return _GLITCH * _quantile(variances, 0.9)
+
+
+def _quantile(variances: Array, share: float) -> float:
+    usable = variances[np.isfinite(variances)][:: _NEARBY // 4]
+    return float(np.quantile(usable, share)) if len(usable) else 0.0
 
 
 def baseline_time(
-    strips: Sequence[Strip], rests: Sequence[Array], length: int, now: float, least_sigma: float
+    strips: Sequence[Strip], rests: Sequence[Array], length: int, now: float, least_variance: float
 ) -> float:
     """Of `now` and its neighbours, the time scale that best explains what the events leave."""
     n_observed = sum(strip.observed.sum() for strip in strips)
 
     def deviance(time: float) -> float:
-        terms = (innovations(*pair, time) for pair in zip(strips, rests, strict=True))
-        squares, logs = np.sum([(each.sum(), log.sum()) for each, log in terms], axis=0)
-        variance = max(squares / n_observed, least_sigma**2)
-        return float(n_observed * np.log(variance) + squares / variance + logs)
+        terms = [innovations(*pair, time) for pair in zip(strips, rests, strict=True)]
+        blocks, logs = np.hstack(terms).reshape(2, -1, length).sum(axis=2)
+        cap = _GLITCH * np.quantile(blocks[blocks > 0], 0.9) if blocks.any() else 0
+        squares = np.minimum(blocks, cap).sum()
+        variance = max(squares / n_observed, least_variance)
+        return float(n_observed * np.log(variance) + squares / variance + logs.sum())
 
     return float(
         min((time for time in _TIMES * length if now / 2 <= time <= 2 * now), key=deviance)

@@ -1,5 +1,6 @@
 """The products of atoms, signals and sparse activations."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +27,36 @@ class Activations(NamedTuple):
     def where(self, chosen: Array | slice) -> "Activations":
         return Activations(*(field[chosen] for field in self))
 
-    def between(self, start: int, stop: int) -> "Activations":
-        return self.where(slice(*np.searchsorted(self.position, [start, stop])))
+
+class Events(NamedTuple):
+    """One entry for each occurrence, in order of position."""
+
+    position: Array
+    atom: Array
+    amplitude: Array
+    delay: Array  # in samples: how much later than its position the event fits best
+    log_odds: Array
+
+    @classmethod
+    def none(cls) -> "Events":
+        return cls(*Activations.none(), np.zeros(0), np.zeros(0))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Events"]) -> "Events":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def undelayed(self) -> Activations:
+        return Activations(self.position, self.atom, self.amplitude)
+
+    def where(self, chosen: Array | slice) -> "Events":
+        return Events(*(field[chosen] for field in self))
+
+    def moved(self, steps: Array) -> "Events":
+        """The same events, with whole samples taken from each delay and added to its position."""
+        steps = steps.astype(np.intp)
+        moved = self._replace(position=self.position + steps, delay=self.delay - steps)
+        return moved.where(np.argsort(moved.position, kind="stable"))
 
 
 def correlate(signal: Array, atoms: Array) -> Array:
@@ -70,6 +99,26 @@ def gather(activations: Activations, signal: Array, n_atoms: int, length: int) -
     sums = np.zeros((n_atoms, length, signal.shape[1]))
     _gather(signal.ravel(), sums.reshape(n_atoms, -1), activations, signal.shape[1])
     return sums
+
+
+def inner_products(activations: Activations, signal: Array, atoms: Array) -> Array:
+    """Of the signal with the atom of each activation, at its position."""
+    products = np.empty(len(activations.atom))
+    flat = np.ascontiguousarray(atoms).reshape(len(atoms), -1)
+    _inner_products(signal.ravel(), flat, activations, signal.shape[1], products)
+    return products
+
+
+@kernel
+def _inner_products(
+    signal: Array, atoms: Array, activations: Activations, n_channels: int, products: Array
+) -> None:
+    for i in range(len(activations.atom)):
+        part, atom = signal[activations.position[i] * n_channels :], atoms[activations.atom[i]]
+        total = 0.0
+        for j in range(len(atom)):
+            total += atom[j] * part[j]
+        products[i] = total
 
 
 @kernel

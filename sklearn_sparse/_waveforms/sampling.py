@@ -7,19 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from .._types import Array
-from .strips import Piece, Strip, group, read_strip, refuse_infinity
+from .missing import NotData, refuse_infinity
+from .strips import Piece, Strip, group, make_strip
 
 _MOST_VALUES = 2**19
 _LEAST_LENGTHS = 1024  # the sample may hold so many atom lengths, however many values that is
 _PIECE_LENGTHS, _STRIP_LENGTHS = 128, 576
-_LOUD_RANK, _OUTLYING = 8, 10  # a value is outlying at ten times the eighth largest
+_LOUD_RANK, _LIMIT = 8, 10  # learning shrinks a value to ten times the eighth largest
+_FEWEST_COUNTS = 5  # that a signal spans, if its steps are those of rounding
 
 
 class Sample(NamedTuple):
     strips: list[Strip]
     level: Array  # taken off each channel
     unit: float  # of the strips
-    n_outlying: int  # values that were made missing
+    rounding: Array  # the largest error that rounding to counts makes in each channel, in that unit
+    not_data: NotData
+    n_placeholders: int
 
 
 def draw_sample(
@@ -45,20 +49,31 @@ def draw_sample(
     if (is_empty := np.isnan(values).all(axis=0)).any():
         raise ValueError(f"Channel {np.argmax(is_empty)} of X has no observed value to learn from.")
     refuse_infinity(values)
+    not_data = NotData.find(values, length)
+    n_placeholders = int(not_data.placeholders.mask(values).sum())
+    values = not_data.as_nan(values)
     level = np.nanmedian(values, axis=0) if centred else np.zeros(n_channels)
-    sizes = np.abs(values - level)
-    is_outlying = sizes > [_largest_credible(channel) for channel in sizes.T]
-    values[is_outlying] = np.nan
+    limits = np.array([_limit(sizes) for sizes in np.abs(values - level).T])
+    values = values.clip(level - limits, level + limits)
     unit = float(np.nanmax(np.abs(values - level), initial=0)) or 1.0
-    edges = np.cumsum([0, *map(len, parts)]).tolist()
-    runs = group((Piece(0, *ends) for ends in pairwise(edges)), length, _STRIP_LENGTHS * length)
-    strips = [read_strip([values], run, length, level, unit) for run in runs]
-    return Sample(strips, level, unit, int(is_outlying.sum()))
+    edges, longest = np.cumsum([0, *map(len, parts)]).tolist(), 2 * length  # a whitened atom
+    runs = group((Piece(0, *ends) for ends in pairwise(edges)), longest, _STRIP_LENGTHS * length)
+    strips = [
+        make_strip([values[start:stop] for _, start, stop in run], longest, level, unit)
+        for run in runs
+    ]
+    return Sample(strips, level, unit, _rounding(values) / unit, not_data, n_placeholders)
 
 
-def _largest_credible(sizes: Array) -> float:
-    """A waveform that repeats has many values near its peak. A glitch has few, and a code for
-    "missing", such as −9999, has one however often it comes.
-    """
-    largest = np.unique(sizes[sizes > 0])[-_LOUD_RANK:]
-    return float(_OUTLYING * largest[0]) if len(largest) == _LOUD_RANK else np.inf
+def _limit(sizes: Array) -> float:
+    """A waveform that repeats has many values near its peak. A glitch must not take over."""
+    largest = np.sort(sizes[sizes > 0])[-_LOUD_RANK:]
+    return float(_LIMIT * largest[0]) if len(largest) == _LOUD_RANK else np.inf
+
+
+def _rounding(values: Array) -> Array:
+    """Half of each channel's smallest step. It is less for pulses that are just on or off."""
+    steps = np.diff(np.sort(values, axis=0), axis=0)
+    smallest = np.min(steps, axis=0, where=steps > 0, initial=np.inf)
+    n_counts = np.max(np.nansum(steps, axis=0) / smallest)
+    return np.nan_to_num(smallest, posinf=0) / 2 * min(n_counts / _FEWEST_COUNTS, 1)

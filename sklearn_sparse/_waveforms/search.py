@@ -9,6 +9,7 @@ artefact, they can only be removed: the other moves would cost much and tell not
 import numpy as np
 
 from .._kernels.compile import inline, kernel, step
+from .._kernels.interrupts import allow_interrupt
 from .._types import Array
 from .moves import LEAST_GAIN, Candidates, Prices, untangle
 from .products import Activations
@@ -47,15 +48,10 @@ def search_events(
 
 
 @kernel
-def _search(
-    coding: Coding, first: int, active: Active, candidates: Candidates, prices: Prices
-) -> int:
-    for window in range(first, len(coding.pending)):
+def _search(coding: Coding, active: Active, candidates: Candidates, prices: Prices) -> None:
+    for window in range(len(coding.pending)):
         if coding.pending[window]:
             _search_window(coding, active, candidates, window, prices)
-            if coding.work_left[0] <= 0:
-                return window
-    return len(coding.pending)
 
 
 @step
@@ -77,7 +73,6 @@ def _search_window(
             slot, place, gain = _weakest(codes, active, candidates, count, prices), -1, 0.0
         else:
             _project(active, candidates, count, span)
-            coding.work_left[0] -= (count + 2) ** 2 * 2 * span
             slot, place, gain = _best_move(codes, correlations, active, candidates, count, prices)
         if slot < 0 and place < 0:
             if is_crowded or not untangle(coding, active, candidates, window, count, prices):
@@ -113,7 +108,6 @@ def _observed_norms(coding: Coding, norms: Array, window: int, ridge: float) -> 
                 values = coding.flipped[channel, (low - t + length - 1) * n_atoms :]
                 for j in range(len(covering)):
                     covering[j] -= values[j] ** 2
-                coding.work_left[0] -= len(covering)
 
 
 @step
@@ -126,7 +120,7 @@ def _refit(
     """
     codes, correlations, _ = frame_of(coding, window)
     places, change = active.places, active.change
-    factorise(coding, active, count, prices.ridge, 0)
+    factorise(active, count, prices.ridge, 0)
     for i in range(count):
         change[i] = correlations[places[i]] - prices.ridge * codes[places[i]]
     solve(active.factor, change, count)
@@ -160,6 +154,7 @@ def _project(active: Active, candidates: Candidates, count: int, span: int) -> N
     for j in range(len(unexplained)):
         unexplained[j] = candidates.norms[j]
     for i in range(count):
+        allow_interrupt()
         inverse, weights = candidates.inverse[i], candidates.weights[i]
         for j in range(len(weights)):
             weights[j] = 0.0

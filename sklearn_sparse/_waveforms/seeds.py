@@ -11,12 +11,15 @@ from .atoms import unit_waveforms
 
 _MOST_CLIPS = 512
 _CANDIDATES = 32  # and two more for each atom that is wanted
+_LOUDEST = 4  # clips that are always among them
+_LEAST_NOISE = 0.02  # the share of a clip's energy that is taken to be noise
 _MATCHES = 12  # clips that are averaged into a candidate
+_CLEAR = 6  # deviations of the noise's energy
 _ROUNDS = 2  # of matching and averaging
 
 
 def propose_atoms(
-    signals: Sequence[Array], known: Array, count: int, rng: np.random.Generator
+    signals: Sequence[Array], known: Array, count: int, sigma: float, rng: np.random.Generator
 ) -> Array:
     """`count` atoms that best match the loud clips which the `known` ones match badly.
 
@@ -24,32 +27,42 @@ def propose_atoms(
     its cosine and not by its size, so one huge glitch does not outweigh a waveform that repeats.
     """
     length = known.shape[1]
-    clips, atoms = _loud_clips(signals, length), np.zeros((count, *known.shape[1:]))
+    clips, atoms = _loud_clips(signals, length, sigma), np.zeros((count, *known.shape[1:]))
     if not clips.size:
         return atoms
+    noise_shares = np.clip(sigma**2 / np.mean(clips**2, axis=(1, 2)), _LEAST_NOISE, 1)[:, None]
+    clips = unit_waveforms(clips).astype(np.float32)
     windows = sliding_window_view(clips, length, axis=1).swapaxes(2, 3)  # (clip, shift, ...)
-    drawn = rng.permutation(len(clips))[: _CANDIDATES + 2 * count]
+    order = np.r_[: min(_LOUDEST, len(clips)), rng.permutation(np.arange(_LOUDEST, len(clips)))]
+    drawn = order[: _CANDIDATES + 2 * count]
     candidates = unit_waveforms(windows[drawn, windows.shape[1] // 2].astype(float))
     for _ in range(_ROUNDS):
         cosines, shifts = _match(windows, candidates)
+        # A clean clip counts only if it matches closely, so a rare shape is not averaged away.
+        weights = cosines**3 / (1 + noise_shares - cosines**2)
         for j, best in enumerate(np.argsort(-np.abs(cosines), axis=0)[:_MATCHES].T):
-            candidates[j] = np.tensordot(cosines[best, j] ** 3, windows[best, shifts[best, j]], 1)
+            candidates[j] = np.tensordot(weights[best, j], windows[best, shifts[best, j]], 1)
         candidates = unit_waveforms(candidates)
 
     cosines, _ = _match(windows, np.concatenate([candidates, known]))
     # The log-likelihood ratio of a match, if each clip has a noise level of its own.
-    gains, known_gains = np.split(-np.log(1.01 - cosines**2), [len(candidates)], axis=1)
+    gains, known_gains = np.split(
+        -np.log((1 - cosines**2).clip(0) + noise_shares), [len(candidates)], axis=1
+    )
     # Under `positive_code`, an atom that started upside down would take many steps to turn.
     candidates[np.sum(cosines[:, : len(candidates)] ** 9, axis=0) < 0] *= -1
-    covered = known_gains.max(axis=1, initial=0)
+    covered = np.c_[known_gains, -np.log1p(noise_shares)].max(axis=1)
     for atom in atoms:
         best = np.maximum(gains, covered[:, None]).sum(axis=0).argmax()
         atom[:], covered = candidates[best], np.maximum(covered, gains[:, best])
     return atoms
 
 
-def _loud_clips(signals: Sequence[Array], length: int) -> Array:
-    """Around the highest peaks of energy, with room to shift by a quarter of an atom. Unit norm."""
+def _loud_clips(signals: Sequence[Array], length: int, sigma: float) -> Array:
+    """Around the peaks of energy, highest first, with room to shift by a quarter of an atom.
+
+    If some stand clear of the noise, the rest are left out, or a rare waveform would be outvoted.
+    """
     half, found = length // 2 + 1, []
     for signal in signals:
         energy = uniform_filter1d(uniform_filter1d(np.sum(signal**2, axis=1), half), half)
@@ -57,9 +70,12 @@ def _loud_clips(signals: Sequence[Array], length: int) -> Array:
         peaks = peaks[(energy[peaks] > 0) & (peaks >= length) & (peaks < len(signal) - length)]
         found += [(energy[peak], signal[peak - length // 2 - length // 4 :]) for peak in peaks]
     found.sort(key=lambda pair: -pair[0])
-    clips = [rest[: length + 2 * (length // 4)] for _, rest in found[:_MOST_CLIPS]]
-    audible = np.array([clip for clip in clips if clip.any()], ndmin=3)
-    return unit_waveforms(audible).astype(np.float32)
+    n_channels = signals[0].shape[1]
+    clear = sigma**2 * n_channels * (1 + _CLEAR * (2 / half / n_channels) ** 0.5)
+    n_clear = sum(energy > clear for energy, _ in found)
+    n_clips = min(n_clear if n_clear > 1 else len(found), _MOST_CLIPS)
+    clips = [rest[: length + 2 * (length // 4)] for _, rest in found[:n_clips]]
+    return np.array([clip for clip in clips if np.vdot(clip, clip) > 0], ndmin=3)
 
 
 def _match(windows: Array, atoms: Array) -> tuple[Array, Array]:

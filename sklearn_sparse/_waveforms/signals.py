@@ -7,13 +7,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from .._base.items import Items, read_items
 from .._data.outputs import csr_type
-from .._patches.items import Items, read_items
 from .._types import Array
-from .products import Activations
+from .products import Activations, Events
 
 EVENT = np.dtype(
-    [("item", np.int64), ("atom", np.int64), ("position", np.int64), ("amplitude", float)]
+    [(name, np.int64) for name in ("item", "atom", "position")]
+    + [(name, float) for name in ("amplitude", "peak", "log_odds")]
 )
 LAYOUT = "X must have the axes (signal, sample) or (signal, sample, channel)"
 
@@ -33,28 +34,24 @@ class Signals:
             np.empty(each.shape, self.items.dtype) for each in self.items.arrays
         ]
         given = [each[0] for each in results] if self.items.is_list else results[0]
-        return given, _views(results)
-
-
-def _views(arrays: list[Array]) -> list[Array]:
-    return [signal.reshape(len(signal), -1) for array in arrays for signal in array]
+        return given, [signal.reshape(len(signal), -1) for each in results for signal in each]
 
 
 def read_signals(estimator: Any, X: Any) -> Signals:
     items = read_items(estimator, X)
     if (shape := max(items.shapes, key=len))[2:]:
         raise ValueError(f"{LAYOUT}, but it has a signal of shape {shape}.")
-    arrays = _views(items.arrays)
-    if len(channels := {array.shape[1] for array in arrays}) > 1:
-        raise ValueError(f"All signals must have equally many channels, got {sorted(channels)}.")
-    return Signals(items, arrays)
+    return Signals(items, [signal for stack in items.stacks(1) for signal in stack])
 
 
-def event_table(events: list[Activations]) -> Array:
-    table = np.empty(sum(len(each.atom) for each in events), EVENT)
+def event_table(events: list[Events], peak_times: Array) -> Array:
+    """`peak_times` has the time of each atom's peak, from its first sample."""
+    joined = Events.joined(events)
+    table = np.empty(len(joined.atom), EVENT)
     table["item"] = np.repeat(np.arange(len(events)), [len(each.atom) for each in events])
-    for name in Activations._fields:
-        table[name] = np.concatenate([getattr(each, name) for each in events])
+    for name in "atom", "position", "amplitude", "log_odds":
+        table[name] = getattr(joined, name)
+    table["peak"] = joined.position + joined.delay + peak_times[joined.atom]
     return table
 
 
@@ -62,11 +59,13 @@ def sparse_rows(
     codes: list[Activations], n_samples: int, shape: tuple[int, ...], dtype: Any
 ) -> Any:
     """A row for each signal. It holds all positions of the first atom, then of the next."""
-    table, n_positions = event_table(codes), n_samples + shape[1] - 1
-    columns = table["atom"] * n_positions + table["position"] + shape[1] - 1
+    position, atom, amplitude = map(np.concatenate, zip(*codes, strict=True))
+    items = np.repeat(np.arange(len(codes)), [len(each.atom) for each in codes])
+    n_positions = n_samples + shape[1] - 1
+    columns = atom * n_positions + position + shape[1] - 1
     size = len(codes), shape[0] * n_positions
     # Many of scikit-learn's estimators take only 32-bit indices, which csr_matrix picks if it can.
-    rows = sparse.csr_matrix((table["amplitude"], (table["item"], columns)), size, dtype=dtype)
+    rows = sparse.csr_matrix((amplitude, (items, columns)), size, dtype=dtype)
     return csr_type()(rows)
 
 

@@ -29,8 +29,8 @@ class Strip(NamedTuple):
     n_missing: Array  # the running count of samples that miss a value, from 0
     bounds: Array  # for each piece, where it starts and stops in the strip
 
-    def less(self, baseline: Array) -> "Strip":
-        return self._replace(values=(self.values - baseline) * self.observed)
+    def less(self, part: Array) -> "Strip":
+        return self._replace(values=(self.values - part) * self.observed)
 
     def residual(self, activations: Activations, atoms: Array) -> Array:
         result = synthesize(activations, atoms, len(self.values))
@@ -39,9 +39,9 @@ class Strip(NamedTuple):
         return result
 
 
-def _room(piece: Piece, length: int) -> int:
+def _room(n_samples: int, length: int) -> int:
     """A whole number of atom lengths, so that a piece meets the same windows in any strip."""
-    return (-((piece.start - piece.stop) // length) + _GAP) * length
+    return (-(-n_samples // length) + _GAP) * length
 
 
 def group(pieces: Iterable[Piece], length: int, size: int) -> Iterator[list[Piece]]:
@@ -49,29 +49,22 @@ def group(pieces: Iterable[Piece], length: int, size: int) -> Iterator[list[Piec
     run: list[Piece] = []
     filled = 0
     for piece in pieces:
-        if run and filled + _room(piece, length) > size:
+        room = _room(piece.stop - piece.start, length)
+        if run and filled + room > size:
             yield run
             run, filled = [], 0
         run.append(piece)
-        filled += _room(piece, length)
+        filled += room
     yield run
 
 
-def refuse_infinity(values: Array) -> None:
-    if np.isinf(values).any():
-        raise ValueError("X contains infinity. Use NaN for a missing sample.")
-
-
-def read_strip(
-    signals: Sequence[Array], pieces: list[Piece], length: int, level: Array, unit: float
-) -> Strip:
+def make_strip(pieces: Sequence[Array], length: int, level: Array, unit: float) -> Strip:
     """The pieces less `level`, in multiples of `unit`."""
-    starts = np.cumsum([_GAP * length, *(_room(piece, length) for piece in pieces)])
-    bounds = np.c_[starts[:-1], starts[:-1] + [piece.stop - piece.start for piece in pieces]]
+    starts = np.cumsum([_GAP * length, *(_room(len(piece), length) for piece in pieces)])
+    bounds = np.c_[starts[:-1], starts[:-1] + [len(piece) for piece in pieces]]
     values = np.full((starts[-1], len(level)), np.nan)
     for piece, (start, stop) in zip(pieces, bounds, strict=True):
-        values[start:stop] = signals[piece.item][piece.start : piece.stop]
-    refuse_infinity(values)
+        values[start:stop] = piece
     missing = np.isnan(values)
     values -= level
     values /= unit

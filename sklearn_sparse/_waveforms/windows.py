@@ -4,8 +4,7 @@ A window is two atom lengths wide, and overlaps half of the next. Its frame is t
 more atom length on each side, which is as far as a change inside it is felt. An activation's index
 is ``position * n_atoms + atom``, and its place is the same count from the start of the frame.
 
-Every solver ends, because a window has a limited number of moves. And its kernel returns to Python
-after a fixed amount of arithmetic, so that Ctrl-C is heard, and is then called again.
+Every solver ends, because a window has a limited number of moves.
 """
 
 import math
@@ -15,12 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._kernels.compile import inline, step
+from .._kernels.interrupts import allow_interrupt
 from .._types import Array
 from .products import Activations, correlate, overlaps
 from .strips import Strip
 
 _MOST_ACTIVE = 512  # in one window. Signals that need more are not made of separate events.
-_WORK_PER_CALL = 5e8  # multiplications, which take a few tenths of a second
 
 
 class Coding(NamedTuple):
@@ -30,7 +29,7 @@ class Coding(NamedTuple):
     correlations: Array  # of each atom with the residual, by index
     pending: Array  # for each window, whether its frame has changed since it was found optimal
     moves_left: Array  # for each window. It is negative once the solver has given up there.
-    work_left: Array  # one number: the multiplications before the kernel must return
+    has_changed: Array  # one flag, for the current sweep
     atoms: Array
     squared_norms: Array  # of the atom at each place of a window
     flipped: Array  # the atoms, reversed in time: (channel, sample and atom)
@@ -59,14 +58,14 @@ def start_coding(
     n_atoms, length, n_channels = atoms.shape
     correlations = correlate(strip.residual(start, atoms), atoms)
     codes = np.zeros(correlations.shape)
-    codes[start.position, start.atom] = start.amplitude
+    np.add.at(codes, (start.position, start.atom), start.amplitude)
     n_windows = len(codes) // length - 3
     coding = Coding(
         codes.ravel(),
         correlations.ravel(),
         np.ones(n_windows, bool),
         np.full(n_windows, most_moves),
-        np.zeros(1),
+        np.ones(1, bool),
         np.ascontiguousarray(atoms),
         np.tile(np.sum(atoms**2, axis=(1, 2)), 2 * length),
         np.ascontiguousarray(atoms[:, ::-1].T).reshape(n_channels, -1),
@@ -79,24 +78,18 @@ def start_coding(
     return coding, Active(np.empty(most, np.intp), columns, np.empty((most, most)), np.empty(most))
 
 
-def sweep(visit: Callable[..., int], coding: Coding, *arguments: Any) -> Array:
-    """Go over the windows until none is pending. Returns the positions where the solver gave up.
-
-    The kernel `visit` starts at a window, and returns the one at which to go on.
-    """
-    window = 0
-    while coding.pending.any():
-        coding.work_left[0] = _WORK_PER_CALL
-        window = visit(coding, window, *arguments) % len(coding.pending)
+def sweep(visit_all: Callable[..., None], coding: Coding, *arguments: Any) -> Array:
+    """Visit the pending windows until nothing changes. Returns where the solver gave up."""
+    while coding.has_changed[0]:
+        coding.has_changed[0] = False
+        visit_all(coding, *arguments)
     return (np.flatnonzero(coding.moves_left < 0) + 2) * coding.atoms.shape[1]
 
 
 @inline
 def may_move(coding: Coding, window: int) -> bool:
-    """Count a move. False if the kernel must return first, or if the window has none left."""
-    if coding.work_left[0] <= 0:
-        return False
-    coding.work_left[0] -= 4 * coding.flipped.shape[1]
+    """Count a move, and say whether the window had one left."""
+    allow_interrupt()
     coding.moves_left[window] -= 1
     coding.pending[window] = coding.moves_left[window] >= 0
     return bool(coding.pending[window])
@@ -118,6 +111,7 @@ def frame_of(coding: Coding, window: int) -> tuple[Array, Array, int]:
 
 @inline
 def mark_neighbours(coding: Coding, window: int) -> None:
+    coding.has_changed[0] = True
     for other in range(max(window - 2, 0), min(window + 3, len(coding.pending))):
         if other != window:
             coding.pending[other] = True
@@ -128,6 +122,7 @@ def activate(coding: Coding, active: Active, window: int, slot: int, place: int)
     """Put a place in a slot, with its inner products over the observed samples."""
     n_atoms, length, n_channels = coding.atoms.shape
     offset, atom = place // n_atoms, place % n_atoms
+    allow_interrupt()
     active.places[slot] = place
     column = active.columns[slot]
     for j in range(len(column)):
@@ -135,14 +130,12 @@ def activate(coding: Coding, active: Active, window: int, slot: int, place: int)
     column = column[(offset - length + 1) * n_atoms :]
     add_multiple(column, 1.0, coding.overlaps[atom])
     position = window * length + offset
-    coding.work_left[0] -= len(column)
     if coding.n_missing[position + length] > coding.n_missing[position]:
         for t in range(length):
             for channel in range(n_channels):
                 if not coding.observed[position + t, channel]:
                     value = coding.atoms[atom, t, channel]
                     add_multiple(column[t * n_atoms :], -value, coding.flipped[channel])
-                    coding.work_left[0] -= length * n_atoms
 
 
 @step
@@ -172,15 +165,14 @@ def change_code(coding: Coding, active: Active, window: int, slot: int, change: 
     codes, correlations, _ = frame_of(coding, window)
     codes[active.places[slot]] += change
     add_multiple(correlations, -change, active.columns[slot])
-    coding.work_left[0] -= len(codes)
 
 
 @step
-def factorise(coding: Coding, active: Active, count: int, ridge: float, first: int) -> None:
+def factorise(active: Active, count: int, ridge: float, first: int) -> None:
     """Factor the slots' inner products plus `ridge`. The rows before `first` are done already."""
     factor = active.factor
-    coding.work_left[0] -= (count - first) * count**2
     for i in range(first, count):
+        allow_interrupt()
         for j in range(i + 1):
             rest = active.columns[i, active.places[j]]
             for k in range(j):

@@ -10,6 +10,7 @@ import numpy as np
 from .._checks import check_count
 from .._types import Array
 from .._waveforms.coder import margin_of
+from .._waveforms.delays import peak_times
 from .._waveforms.estimator import ConvolutionalLearner
 from ._axes import given_or_new
 from ._finding import find_learner
@@ -62,7 +63,7 @@ def plot_events(
     >>> X = np.random.default_rng(0).normal(0, 0.05, (1, 2000))
     >>> X[0, 50::200] += 1
     >>> model = ConvolutionalLearner(1, atom_length=8, random_state=0).fit(X)
-    >>> plot_events(model, X, 0, 600).collections[-1].get_offsets()[:, 0].tolist()
+    >>> plot_events(model, X, 0, 600).collections[-1].get_offsets()[:, 0].round().tolist()
     [50.0, 250.0, 450.0]
     """
     check_count("start", start, least=0)
@@ -87,7 +88,9 @@ def plot_events(
     around, shown = signal[None, first : stop + margin], slice(start - first, stop - first)
     events, baseline = learner.events(around), learner.baseline(around)[0, shown]
     events["position"] += first
+    events["peak"] += first
     values, times = signal[start:stop], np.arange(start, stop)
+    values = np.where(learner._not_data.placeholders.mask(values), np.nan, values)
     shifts = _channel_shifts(np.where(np.isnan(values), baseline, values))
 
     ax = given_or_new(ax, (10, min(2.5 + 0.5 * len(shifts), 12)))
@@ -119,8 +122,9 @@ def _draw_events(
     places = events["position"][:, None] + np.arange(len(atom)) - start  # (event, sample)
     is_shown = (places >= 0) & (places < len(baseline))
     curves = baseline[places * is_shown] + events["amplitude"][:, None, None] * atom
-    for times, curve, shown in zip(places + start, curves, is_shown, strict=True):
-        ax.plot(times[shown], curve[shown], color=f"C{number}", linewidth=1.2)
     peak, channel = divmod(int(np.abs(atom).argmax()), atom.shape[1])
-    dots = np.c_[places[:, peak] + start, curves[:, peak, channel]][is_shown[:, peak]]
+    delays = events["peak"] - events["position"] - peak_times(atom[None])
+    for times, curve, shown in zip(places + start + delays[:, None], curves, is_shown, strict=True):
+        ax.plot(times[shown], curve[shown], color=f"C{number}", linewidth=1.2)
+    dots = np.c_[events["peak"], curves[:, peak, channel]][is_shown[:, peak]]
     ax.scatter(dots[:, 0], dots[:, 1], s=18, color=f"C{number}", zorder=3, label=f"atom {number}")

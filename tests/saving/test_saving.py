@@ -167,6 +167,10 @@ LATER_ATTRIBUTES = {
         "smooth_share_",
     ],
 }
+LATER_ATTRIBUTES |= dict.fromkeys(
+    ["waveforms, format 3", "waveforms in two channels, format 3"],
+    ["jitter_", "least_log_odds_", "noise_filter_", "variation_"],
+)
 
 
 @pytest.mark.filterwarnings("ignore:Skipping features")
@@ -177,13 +181,16 @@ def test_a_model_of_format_2_or_3_loads_whole_and_keeps_its_results(kind):
     public, defaults = {name for name in vars(model) if name[0] != "_"}, type(model)().get_params()
     assert public == {*record["attributes"], *defaults, *LATER_ATTRIBUTES.get(kind, ())}
     for name in set(defaults) - set(record["attributes"]):  # the parameters that came later
-        assert getattr(model, name) == defaults[name]
+        assert getattr(model, name) == (defaults | {"noise": "white"})[name]
     for method, expected in record["results"].items():
         found = getattr(model, method)(rows)
         found = found.toarray() if sparse.issparse(found) else found
         # Sampled results follow rounding, and so the processor.
         is_sampled = "spike" in kind and method != "transform"
         np.testing.assert_allclose(found, expected, atol=0.6 if is_sampled else 1e-5, rtol=1e-6)
+    if "events" in record:
+        events = model.events(rows)[["item", "atom", "position", "amplitude"]]
+        np.testing.assert_allclose(events.tolist(), record["events"], atol=1e-8)
     if "resumed_atoms" in record:
         steps, score = model.n_iter_, model.score(rows)
         assert model.partial_fit(np.tile(rows, (30, 1))).n_iter_ > steps

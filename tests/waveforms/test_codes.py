@@ -9,10 +9,10 @@ from scipy.special import logsumexp
 from scipy.stats import cauchy, multivariate_normal, norm
 from sklearn.exceptions import ConvergenceWarning
 
-from sklearn_sparse._waveforms import baseline, coder, lasso, search, windows
+from sklearn_sparse._waveforms import baseline, coder, lasso, search
 from sklearn_sparse._waveforms.moves import Prices
 from sklearn_sparse._waveforms.products import Activations
-from sklearn_sparse._waveforms.strips import Piece, read_strip
+from sklearn_sparse._waveforms.strips import make_strip
 from tests.helpers import with_holes
 from tests.waveforms.helpers import learner, shifted_atoms, small, with_atoms
 
@@ -30,7 +30,7 @@ def test_codes_meet_the_optimality_conditions(positive, channels, missing):
     planted = small(1, n_signals=2, n_samples=300, rate=0.03, channels=channels)
     X = with_holes(planted.X, missing)[:, 10:-10]  # events hang over both ends
     atoms = np.concatenate([planted.waveforms, planted.waveforms[:1]])  # with a duplicate
-    model = with_atoms(atoms, sigma=0.1, beta=2, positive_code=positive).fit(X)
+    model = with_atoms(atoms, sigma=0.1, beta=2, noise="white", positive_code=positive).fit(X)
     rows, codes = shifted_atoms(atoms, 280), model.transform(X).toarray()
     rebuilt = (codes @ rows).reshape(X.shape)
     np.testing.assert_allclose(model.inverse_transform(codes), rebuilt, atol=1e-12)
@@ -57,21 +57,11 @@ def test_the_search_ends_whatever_the_atoms_norms(norm):
     """Far above the noise, a rounding error in a norm can make every exchange look like a gain."""
     atoms = norm * PLANTED.waveforms[:, :, None]
     signal = PLANTED.clean[0, :, None]
-    strip = read_strip([signal], [Piece(0, 0, 1500)], 20, np.zeros(1), 1e-4)
+    strip = make_strip([signal], 20, np.zeros(1), 1e-4)
     events, unfinished = search.search_events(
         strip, atoms, Prices(5.0, 1e-9, False), Activations.none()
     )
     assert not len(unfinished) and strip.residual(events, atoms).std() < 1  # the assumed noise
-
-
-def test_kernels_return_to_python_often_and_go_on_where_they_were(model, monkeypatch):
-    X, starts, visit = PLANTED.X[:1], [], search._search
-    events, codes = model.events(X), model.transform(X).toarray()
-    monkeypatch.setattr(windows, "_WORK_PER_CALL", 3000)
-    monkeypatch.setattr(search, "_search", lambda *given: starts.append(given[1]) or visit(*given))
-    np.testing.assert_array_equal(model.events(X)["position"], events["position"])
-    np.testing.assert_allclose(model.transform(X).toarray(), codes, atol=1e-7)
-    assert len(set(starts)) > 20
 
 
 def test_amplitudes_are_least_squares_and_not_shrunk():

@@ -5,6 +5,7 @@ import pickletools
 
 import numpy as np
 import pytest
+from numpy.linalg import norm
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import LogisticRegression
@@ -66,6 +67,20 @@ def test_a_saved_model_holds_no_stretch_of_the_signal(n_samples):
         assert not any(values[i : i + 2].tobytes() in saved for i in range(n_samples - 1))
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_waveform_that_comes_once_is_not_kept():
+    signals, secret = X.copy(), 5 * np.random.default_rng(0).normal(size=24)
+    signals[0, 700:724] += secret
+    atoms = learner(4).fit(signals).components_
+    assert max(np.abs(np.correlate(a, secret, "full")).max() for a in atoms) < 0.8 * norm(secret)
+
+
+def test_unused_places_change_nothing():
+    with pytest.warns(UserWarning, match="atoms are unused"):
+        some, many = (learner(count).fit(X).events(X) for count in (20, 200))
+    np.testing.assert_array_equal(many, some)
+
+
 def test_a_clone_fits_to_the_same_atoms(model):
     np.testing.assert_array_equal(clone(model).fit(X).components_, model.components_)
 
@@ -108,7 +123,14 @@ def test_callbacks_see_each_step_and_can_stop_the_fit():
     [
         *({"n_components": 0}, {"atom_length": 2.5}, {"atom_length": 1501}, {"beta": -1}),
         *({"sigma": "scale"}, {"positive_code": "yes"}, {"fit_dict": False}, {"max_iter": 0}),
-        *({"tol": -1}, {"n_jobs": 0}, {"fit_baseline": None}, {"verbose": "loud"}),
+        *(
+            {"n_components": 10_000},
+            {"noise": "pink"},
+            {"tol": -1},
+            {"n_jobs": 0},
+            {"fit_baseline": None},
+            {"verbose": "loud"},
+        ),
         *({"dict_init": np.ones(shape)} for shape in [(3, 24), (2, 23), (2, 24, 2), 24]),
         {"dict_init": np.full((2, 24), np.nan)},
     ],

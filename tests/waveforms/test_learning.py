@@ -6,7 +6,7 @@ from scipy import ndimage
 from sklearn.model_selection import GridSearchCV
 
 from benchmarks.signals import planted_events
-from sklearn_sparse._waveforms import learning, sampling
+from sklearn_sparse._waveforms import sampling, updates
 from tests.helpers import with_holes
 from tests.waveforms.helpers import assert_recovered, learner, small, with_atoms
 
@@ -82,14 +82,20 @@ def test_flat_stretches_do_not_lower_the_noise_level():
     assert_recovered(PLANTED, model, X)
 
 
-def test_glitches_and_codes_for_missing_are_left_out():
+def test_placeholders_are_left_out():
     X = PLANTED.X.copy()
     X[0, 700], X[1, ::100] = 65535, -9999
-    with pytest.warns(UserWarning, match="left out 16 value"):
+    with pytest.warns(UserWarning, match="16 placeholder"):
         model = learner().fit(X)
     expected = learner().fit(np.where(np.abs(X) > 9000, np.nan, X))
     np.testing.assert_allclose(model.components_, expected.components_, atol=0.02)
     assert model.sigma_ == pytest.approx(expected.sigma_, rel=0.01)
+
+
+def test_a_glitch_does_not_take_over():
+    X = PLANTED.X.copy()
+    X[0, 700] = 1234567.8
+    assert_recovered(PLANTED, learner().fit(X), PLANTED.X)
 
 
 @pytest.mark.parametrize("scale", [0, 1])
@@ -119,7 +125,7 @@ def test_a_shape_between_two_atoms_is_one_occurrence():
 def test_a_steady_rhythm_within_an_atoms_length_is_not_joined():
     pulse = np.sin(np.linspace(0, 2 * np.pi, 10))[None]
     X = beats(pulse.repeat(80, axis=0), 15)
-    model = with_atoms(np.pad(pulse, ((0, 0), (0, 20))), sigma=0.05).fit(X)
+    model = with_atoms(np.pad(pulse, ((0, 0), (0, 20))), sigma=0.05, noise="white").fit(X)
     assert model.events(X)["position"].tolist() == list(range(0, 1200, 15))
 
 
@@ -156,13 +162,13 @@ def test_the_fit_does_not_depend_on_threads(monkeypatch):
 
 
 def test_a_long_signal_is_sampled(monkeypatch):
-    planted, sizes, start = small(n_signals=1, n_samples=90_000), [], learning.Learning._start
+    planted, sizes, start = small(n_signals=1, n_samples=90_000), [], updates.Updates.start
 
     def spy(self):
         sizes.append(sum(strip.observed.sum() for strip in self.strips))
         return start(self)
 
-    monkeypatch.setattr(learning.Learning, "_start", spy)
+    monkeypatch.setattr(updates.Updates, "start", spy)
     monkeypatch.setattr(sampling, "_MOST_VALUES", 1)
     model = learner(tol=1e-3).fit(planted.X)
     assert_recovered(planted, model, planted.X)

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._base.warning import warn
 from .._data.containers import read_numbers
-from .._types import Array
-from .grid import Shape
+from .._types import Array, Shape
+from .warning import warn
 
 MAX_AXES = 3
 _MAX_GUESSED_CHANNELS = 4
@@ -92,9 +91,9 @@ def read_shape(name: str, value: Any, most_axes: int, otherwise: str = "None") -
     return tuple(map(int, sides))
 
 
-def read_items(estimator: Any, X: Any) -> Items:
+def read_items(estimator: Any, X: Any, input_shape: Any = None) -> Items:
     """Check the container. Its values are checked later, as each tile is read."""
-    input_shape = read_shape("input_shape", estimator.input_shape, MAX_AXES + 1)
+    input_shape = read_shape("input_shape", input_shape, MAX_AXES + 1)
     is_list = _is_list_of_items(X)
     arrays = (
         [_numbers(estimator, each)[None] for each in X] if is_list else [_numbers(estimator, X)]
