@@ -1,5 +1,7 @@
 """The one place that picks an engine."""
 
+from dataclasses import replace
+
 from .._model.standard import Problem
 from .ais import AnnealedImportanceSampling
 from .ep.engine import ExpectationPropagation
@@ -15,6 +17,7 @@ from .large.spike_slab import ShortlistSupports
 from .low_rank import LowRankConditional
 from .map.engine import MapSolver
 from .omp import MatchingPursuit
+from .refit import Refit
 from .spike_slab.engine import SupportSampler
 
 
@@ -22,6 +25,8 @@ def choose_engine(problem: Problem, request: Request) -> Engine:
     """The first engine that offers the task and handles the problem."""
     if problem.ridge and not (problem.density.is_laplace and request.task is Task.CODES):
         raise ValueError("A ridge term serves only for MAP codes under the Laplace prior.")
+    if request.task is Task.REFIT:
+        return Refit(choose_engine(problem, replace(request, task=Task.CODES)), request)
     for large in (ShortlistPursuit, ShortlistSupports, ShortlistLasso, SharedSpectrum):
         if request.task in large.tasks and large.handles(problem, request):
             return large(problem, request)

@@ -26,6 +26,7 @@ class Task(Enum):
 
     CODES = auto()
     PURSUIT = auto()  # greedy codes, which `codes` serves too
+    REFIT = auto()  # least squares on the support of CODES, which `codes` serves too
     POSTERIOR = auto()
     PREDICTION = auto()
     DRAW = auto()

@@ -4,6 +4,7 @@ Each step adds the atom that is most correlated with the residual, and refits al
 least squares. The residual itself is never formed. With ``q`` the unit part of the new atom that
 is orthogonal to those before, the correlations lose ``(q · x) B q``, and ``B q`` follows from the
 Gram matrix. It stops at a given count, or else when the residual is no larger than the noise.
+Under a one-sided prior only positive correlations count.
 
 Reference: Rubinstein, Zibulevsky and Elad (2008), "Efficient implementation of the K-SVD algorithm
 using batch orthogonal matching pursuit".
@@ -22,6 +23,7 @@ from .._model.standard import Problem
 from .._types import Array
 from .gram import SKEW, Dictionary, Layouts, fill_gram_row
 from .interface import Engine, Request, SparseCodes, Task
+from .refit import continue_pursuit
 from .supports import Supports, set_residual
 
 _DEPENDENT = 1e-10  # an atom whose squared sine to the support is below this lies in its span
@@ -34,6 +36,7 @@ class _Block(NamedTuple):
     goals: Array  # the squared residual at which to stop
     weights: Array  # of the squared correlations. One row for all, or one for each.
     fills_gram: bool  # whether the Gram matrix is blank, and each row fills in what it needs
+    floor: float  # to which correlations are raised: 0 under a one-sided prior
 
 
 class _Work(NamedTuple):
@@ -84,6 +87,7 @@ class MatchingPursuit(Engine):
             np.full(len(rows), n_observed if count is None else -np.inf, float),
             weights,
             fills_gram,
+            0.0 if self.problem.density.positive else -np.inf,
         )
         work = _Work(
             np.zeros(capacity, np.uintp),
@@ -92,6 +96,8 @@ class MatchingPursuit(Engine):
         )
         dictionary = self.layouts.blank() if fills_gram else self.layouts.shared()
         _pursue_rows(dictionary, block, work, found)
+        if self.problem.density.positive:
+            continue_pursuit(self.problem.atoms, found, block.goals)
         return found.as_codes(n_atoms, np.ones(len(rows), bool))
 
 
@@ -117,7 +123,7 @@ def _pursue(dictionary: Dictionary, block: _Block, i: int, observed: Array, work
         store(work.weights, j, load(weights, j))
     while size < len(work.members) and left > block.goals[i]:
         allow_interrupt()
-        j, score = _most_correlated(correlations, work)
+        j, score = _most_correlated(correlations, block.floor, work)
         if not score > _NEGLIGIBLE * block.powers[i]:
             break
         work.weights[j] = 0
@@ -145,12 +151,13 @@ def _pursue(dictionary: Dictionary, block: _Block, i: int, observed: Array, work
 
 
 @inline
-def _most_correlated(correlations: Array, work: _Work) -> tuple[int, float]:
+def _most_correlated(correlations: Array, floor: float, work: _Work) -> tuple[int, float]:
     """The atom with the largest weighted squared correlation, and that score."""
-    width = lanes(correlations)
+    width, least = lanes(correlations), splat(correlations, floor)
     even = odd = even_place = odd_place = place = splat(correlations, 0)
     for at in range(0, len(correlations), 2 * width):
         a, b = load(correlations, at), load(correlations, at + width)
+        a, b = maximum(least, a), maximum(least, b)
         a, b = a * a * load(work.weights, at), b * b * load(work.weights, at + width)
         even_place, even = if_greater(a, even, place, even_place), maximum(a, even)
         odd_place, odd = if_greater(b, odd, place, odd_place), maximum(b, odd)

@@ -90,9 +90,11 @@ class SparseCodingLearner(
         likelihood says of them, and the nearer they stay. From eight Laplace atoms for each
         feature on, it learns only beta, sigma and the widths, and with a number for `beta` it is
         the same as "map".
-    transform_method : {"map", "mean", "omp"}, default="map"
+    transform_method : {"map", "refit", "mean", "omp"}, default="map"
         Whether `transform` gives the posterior's mode, its mean, or the greedy codes of
-        orthogonal matching pursuit, which ignore the prior.
+        orthogonal matching pursuit, which ignore the prior. "refit" fits the atoms that the mode
+        uses by least squares, so that their codes are not shrunk. It needs exact zeros: a prior
+        with a kink, spike and slab, or `positive_code`.
     transform_n_nonzero_coefs : int, default=None
         The most atoms that "omp" gives a row. None adds atoms until the RMS of the residual is
         at most sigma.
@@ -422,9 +424,10 @@ class SparseCodingLearner(
         """
         data = self._rows(X)
         parameters.check_transform(self)
-        request = parameters.code_request(self)
+        request, model = parameters.code_request(self), self._model()
+        parameters.check_refit(request, model.density)
         job = jobs.Encode(
-            self._model(), data.dtype, request, bool(self.split_sign), bool(self.sparse_output)
+            model, data.dtype, request, bool(self.split_sign), bool(self.sparse_output)
         )
         return as_output(self, data.map(job, self.n_jobs)[0])
 
@@ -672,6 +675,7 @@ class SparseCodingLearner(
             plan.marginal or plan.learns_hyperparameters or self.transform_method == "mean"
         )
         parameters.check_model(state.model(plan), state.scaled_moments.spread, needs_posterior)
+        parameters.check_refit(plan.code_request, state.density(plan))
 
     def _publish(self, state: State, plan: Plan, dtype: Any) -> None:
         model = published_model(state, plan)

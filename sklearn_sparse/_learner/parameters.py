@@ -26,6 +26,7 @@ from .._engines.interface import Request, Task
 from .._engines.large.size import CROWDED, MAX_GRAM_ATOMS, is_crowded
 from .._model.model import Model
 from .._types import Array
+from ..priors._density import Density
 from .moments import Moments
 from .plan import Plan
 
@@ -47,14 +48,9 @@ _SIGMA_RANGE = 1e30  # how far sigma may lie from the data's spread and from the
 
 def check_outputs(estimator: Any) -> None:
     """The parameters that act after `fit`, and so can be changed after it."""
-    check_option("transform_method", estimator.transform_method, "map", "mean", "omp")
+    check_option("transform_method", estimator.transform_method, "map", "refit", "mean", "omp")
     check_count("transform_n_nonzero_coefs", estimator.transform_n_nonzero_coefs, None)
     check_flag("sparse_output", estimator.sparse_output)
-    if estimator.transform_method == "omp" and estimator.positive_code:
-        raise ValueError(
-            "transform_method='omp' cannot keep codes from being negative. Use 'map', or set "
-            "positive_code=False."
-        )
     check_flag("split_sign", estimator.split_sign)
     check_n_jobs(estimator.n_jobs)
 
@@ -147,6 +143,11 @@ def _check_many_atoms(plan: Plan) -> None:
             f"at least {CROWDED} atoms for each feature. Got prior={plan.prior!r} and "
             f"{plan.n_atoms} atoms of {plan.n_features} features."
         )
+    if plan.has_spike and plan.positive_code:
+        raise ValueError(
+            f"positive_code=True under prior='spike_and_slab' needs n_components of at most "
+            f"{MAX_GRAM_ATOMS:,}. Use prior='laplace'."
+        )
     if plan.has_spike and plan.code_request.task is Task.POSTERIOR:
         raise ValueError(
             f"transform_method='mean' under prior='spike_and_slab' needs n_components of at most "
@@ -193,7 +194,16 @@ def code_request(estimator: Any) -> Request:
     """What `transform` asks of an engine."""
     if estimator.transform_method == "omp":
         return Request(Task.PURSUIT, n_nonzero=estimator.transform_n_nonzero_coefs)
-    return Request(Task.POSTERIOR if estimator.transform_method == "mean" else Task.CODES)
+    tasks = {"map": Task.CODES, "refit": Task.REFIT, "mean": Task.POSTERIOR}
+    return Request(tasks[estimator.transform_method])
+
+
+def check_refit(request: Request, density: Density) -> None:
+    if request.task is Task.REFIT and not density.has_exact_zeros:
+        raise ValueError(
+            f"transform_method='refit' needs codes that are exactly zero, and "
+            f"prior={density.prior!r} gives none. Use 'laplace', or set positive_code=True."
+        )
 
 
 def _check_container(estimator: Any) -> None:
@@ -212,8 +222,6 @@ def check_transform(estimator: Any) -> None:
 
 
 def _check_combinations(plan: Plan) -> None:
-    if plan.has_spike and plan.positive_code:
-        raise ValueError("prior='spike_and_slab' has no one-sided form. Set positive_code=False.")
     if plan.has_spike and not plan.marginal and plan.fit_dict:
         raise ValueError(
             "prior='spike_and_slab' learns atoms only by likelihood. Set fit_method='marginal'."

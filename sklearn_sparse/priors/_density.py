@@ -62,6 +62,12 @@ class Density:
     def is_laplace(self) -> bool:
         return self.prior.degree == 1
 
+    @property
+    def has_exact_zeros(self) -> bool:
+        """Whether MAP codes do: the cost's slope does not fade on the way to zero."""
+        near, far = self.cost_gradient(self.width * np.array([1e-12, 1e-9]))
+        return self.positive or bool(near > 0.99 * far > 0)
+
     @cached_property
     def _unstretched(self) -> Density | None:
         """A shared density of which this one is a stretched copy, and whose tables it can use."""

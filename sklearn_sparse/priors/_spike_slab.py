@@ -15,8 +15,12 @@ _MAX_SIGNAL = 1e10  # the slab's variance over the noise's, past which rounding 
 
 @dataclass(frozen=True, eq=False)
 class SpikeSlabDensity(Density):
-    """A code is zero, or with its atom's rate it is drawn from the slab ``N(0, width²)``."""
+    """A code is zero, or with its atom's rate it is drawn from the slab ``N(0, width²)``.
 
+    If `positive`, the slab is folded onto ``s > 0``.
+    """
+
+    has_exact_zeros = True
     activity: Array | None = None  # each atom's rate, if they are not all the one that beta gives
 
     def rates(self, n_atoms: int) -> Array:
@@ -40,11 +44,14 @@ class SpikeSlabDensity(Density):
     def log_density(self, s: Array) -> Array:
         """Of the non-zero codes, at the mean rate."""
         slab = -0.5 * (s / self.width) ** 2 - np.log(self.width * np.sqrt(2 * np.pi))
+        if self.positive:
+            slab = np.where(s >= 0, slab + np.log(2), -np.inf)
         return slab - np.logaddexp(0, self.beta)
 
     def sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         is_active = rng.random(shape) < self.rates(shape[-1])
-        return np.where(is_active, self.width * rng.standard_normal(shape), 0)
+        codes = np.where(is_active, self.width * rng.standard_normal(shape), 0)
+        return np.abs(codes) if self.positive else codes
 
     def check(self) -> None:
         """Every finite beta and positive scale make a distribution."""
@@ -55,5 +62,5 @@ class SpikeSlabDensity(Density):
 
 def make_density(prior: Prior, beta: float, positive: bool, activity: Array | None) -> Density:
     if isinstance(prior, SpikeAndSlab):
-        return SpikeSlabDensity(prior, beta, activity=activity)
+        return SpikeSlabDensity(prior, beta, positive, activity=activity)
     return Density(prior, beta, positive)

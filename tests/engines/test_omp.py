@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from sklearn.linear_model import orthogonal_mp_gram
 
-from sklearn_sparse import SparseCodingLearner
 from tests.helpers import fixed, planted, with_holes
 
 X, ATOMS = planted(60, 20, 45, 0.1, density=0.15)
@@ -51,7 +50,5 @@ def test_duplicate_atoms_and_empty_rows_do_no_harm():
 
 
 def test_options_that_omp_cannot_serve_are_named():
-    with pytest.raises(ValueError, match="omp.*positive_code"):
-        SparseCodingLearner(transform_method="omp", positive_code=True).fit(X)
     with pytest.warns(UserWarning, match="no effect unless"):
         fixed(ATOMS, transform_n_nonzero_coefs=3).transform(X)

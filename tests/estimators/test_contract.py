@@ -125,7 +125,6 @@ def test_sigma_defaults_to_a_share_of_a_centred_rows_length():
         ({"sparse_output": "csr"}, "sparse_output must be"),
         ({"prune": True}, "prune=True needs prior='spike_and_slab'"),
         ({"prior": "spike_and_slab", "prune": True, "widths": np.ones(5)}, "no given widths"),
-        ({"prior": "spike_and_slab", "positive_code": True}, "positive_code=False"),
         ({"prior": "spike_and_slab", "fit_method": "map"}, "fit_method='marginal'"),
         ({"prior": "spike_and_slab", "beta": np.inf}, "beta must be a finite number"),
         ({"fit_dict": False}, "dict_init"),

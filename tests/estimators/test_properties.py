@@ -52,7 +52,6 @@ def case(request):
             sigma=pick("scale", "learn", "scale_per_feature", "learn_per_feature"),
             widths=pick("auto", "learn", "equal"),
             transform_method=pick("map", "mean", "omp"),
-            positive_code=False,
         )
     if request.param >= 45:
         model.set_params(prior="spike_and_slab", fit_method="marginal", prune=model.fit_dict)

@@ -108,9 +108,10 @@ class ShortlistSupports(SparseEngine):
     def handles(cls, problem: Problem, request: Request) -> bool:
         """A prior that expects dense codes spreads over many supports, and is better sampled."""
         (n_atoms, n_features), density = problem.atoms.shape, problem.density
-        if not (isinstance(density, SpikeSlabDensity) and is_crowded(n_atoms, n_features)):
+        if not isinstance(density, SpikeSlabDensity) or density.positive:
             return False
-        return bool(density.rates(n_atoms).sum() < n_features / 2 or n_atoms > MAX_GRAM_ATOMS)
+        is_sparse = density.rates(n_atoms).sum() < n_features / 2
+        return is_crowded(n_atoms, n_features) and bool(is_sparse or n_atoms > MAX_GRAM_ATOMS)
 
     def sparse_codes(self, rows: Array) -> SparseCodes:
         return self.search(rows)[0] if self.request.rough else self._search_twice(rows)[0]

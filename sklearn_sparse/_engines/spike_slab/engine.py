@@ -33,11 +33,12 @@ _TOLERANCE = 1e-7  # on a code's optimality, as a share of the largest possible 
 _SWEEP_BUDGET = 40_000  # sweeps × atoms for one row
 _SWEEP_RANGE = (300, 1000)
 _ROUGH_STEPS = 40
+_ONE_SIDED = 3  # times the steps of annealing, whose weights are noisier if the codes are drawn
 _SPARES = 16
 
 
 class SupportSampler(Engine):
-    tasks = frozenset(Task) - {Task.PURSUIT, Task.GRADIENT}
+    tasks = frozenset(Task) - {Task.PURSUIT, Task.REFIT, Task.GRADIENT}
 
     def __init__(self, problem: Problem, request: Request) -> None:
         super().__init__(problem, request)
@@ -62,7 +63,7 @@ class SupportSampler(Engine):
     def _prepare(self, rows: Array, seeds: Array | None = None) -> tuple[Chain, kernels.Block]:
         has_holes = np.isnan(rows).any()
         dictionary = gram.for_holes(self.dictionary) if has_holes else self.dictionary
-        chain = make_chain(dictionary, self.logits, rows.shape[1])
+        chain = make_chain(dictionary, self.logits, rows.shape[1], self.problem.density.positive)
         chain.numbers[HAS_HOLES] = has_holes
         seeds = _row_seeds(rows) if seeds is None else seeds
         return chain, kernels.Block(np.ascontiguousarray(rows), seeds, self.squares, self.variance)
@@ -101,12 +102,12 @@ class SupportSampler(Engine):
         return Support(np.minimum(chances, 1), trusted)
 
     def _sample_entries(self, rows: Array, seeds: Array | None) -> tuple[Array, Array, Array]:
-        """The mean and the variance of each entry of ``s B``, and each chain's last support."""
+        """The mean and the variance of each entry of ``s B``, and each chain's last code."""
         sums = padded(*rows.shape), padded(*rows.shape)
-        supports = np.zeros((len(rows), len(self.logits)), bool)
-        kernels.sample_entries(*self._prepare(rows, seeds), self.n_sweeps, *sums, supports)
+        codes = np.zeros((len(rows), len(self.logits)))
+        kernels.sample_entries(*self._prepare(rows, seeds), self.n_sweeps, *sums, codes)
         means, squares = (each[: len(rows), : rows.shape[1]] / self.n_sweeps for each in sums)
-        return means, np.maximum(squares - means**2, 0), supports
+        return means, np.maximum(squares - means**2, 0), codes
 
     def prediction(self, rows: Array) -> Prediction:
         (means, variances), has_holes = np.zeros((2, *rows.shape)), np.isnan(rows).any(axis=1)
@@ -116,15 +117,17 @@ class SupportSampler(Engine):
         return Prediction(means, np.sqrt(1 + variances), is_finite & self.is_exact)
 
     def draw(self, rows: Array, rngs: Sequence[np.random.Generator]) -> Draw:
-        """Draw a support, and then its codes, which are Gaussian."""
+        """Draw a support, and then its codes, which are Gaussian. A one-sided chain has both."""
         values, holed = np.zeros_like(rows), np.flatnonzero(np.isnan(rows).any(axis=1))
         seeds = np.concatenate([_seeds(rows[:1], rng) for rng in rngs])
-        supports = self._sample_entries(rows[holed], seeds[holed])[2]
-        for i, support in zip(holed.tolist(), supports, strict=True):
-            atoms, seen = self.problem.atoms[support], ~np.isnan(rows[i])
-            precision = atoms[:, seen] @ atoms[:, seen].T + np.eye(len(atoms)) / self.variance
-            noise = np.linalg.cholesky(precision) @ rngs[i].standard_normal(len(atoms))
-            codes = np.linalg.solve(precision, atoms[:, seen] @ rows[i, seen] + noise)
+        lasts = self._sample_entries(rows[holed], seeds[holed])[2]
+        for i, last in zip(holed.tolist(), lasts, strict=True):
+            atoms, codes = self.problem.atoms[last != 0], last[last != 0]
+            seen = ~np.isnan(rows[i])
+            if not self.problem.density.positive:
+                precision = atoms[:, seen] @ atoms[:, seen].T + np.eye(len(atoms)) / self.variance
+                noise = np.linalg.cholesky(precision) @ rngs[i].standard_normal(len(atoms))
+                codes = np.linalg.solve(precision, atoms[:, seen] @ rows[i, seen] + noise)
             values[i] = codes @ atoms + rngs[i].standard_normal(rows.shape[1])
         return Draw(values, np.full(len(rows), self.is_exact))
 
@@ -136,7 +139,7 @@ class SupportSampler(Engine):
     def likelihood(self, rows: Array) -> Likelihood:
         """One chain for each row. On average it errs low, so a search cannot exploit it."""
         n_steps = _ROUGH_STEPS if self.request.rough else self.n_sweeps
-        values = self._anneal(rows, n_steps)
+        values = self._anneal(rows, n_steps * (_ONE_SIDED if self.problem.density.positive else 1))
         # The empty support's term alone is a lower bound, and stands in where rounding has won.
         noise_only = -np.nansum(rows**2 + np.log(2 * np.pi), axis=1) / 2
         bounds, is_finite = noise_only - np.logaddexp(0, self.logits).sum(), np.isfinite(values)

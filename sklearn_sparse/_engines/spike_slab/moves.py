@@ -4,7 +4,9 @@ import math
 
 from ..._kernels.compile import inline, step
 from ..._types import Array
+from .one_sided import sweep_codes
 from .support import (
+    LOG_DET,
     Chain,
     add,
     best_atom,
@@ -26,13 +28,46 @@ _MAX_ROUNDS = 100  # of the search
 def _best_addition(chain: Chain) -> tuple[int, float]:
     weigh(chain, True)
     j = best_atom(chain)
-    return j, log_odds_of_adding(chain, j)
+    is_barred = chain.positive and not chain.correlations[j] > 0
+    return j, -math.inf if is_barred else log_odds_of_adding(chain, j)
+
+
+@inline
+def _lowest(chain: Chain, size: int) -> int:
+    place = 0
+    for a in range(size):
+        place = a if chain.means[a] < chain.means[place] else place
+    return place
+
+
+@step
+def _without_negatives(chain: Chain, size: int) -> int:
+    """Under a one-sided slab. They may not return before a rebuild, or the climb could cycle."""
+    while chain.positive and size > 0:
+        place = _lowest(chain, size)
+        if chain.means[place] > 0:
+            break
+        j, size = chain.members[place], drop(chain, size, place)
+        chain.priors[j] = -1e300
+    for a in range(size):
+        chain.values[a] = chain.means[a]
+    return size
+
+
+@inline
+def _log_odds(chain: Chain, size: int) -> float:
+    """Of the support against the empty one, if the slab had two sides."""
+    total = -chain.numbers[LOG_DET] / 2
+    for a, j in enumerate(chain.members[:size]):
+        total += chain.means[a] * chain.products[j] / 2 + chain.logits[j]
+    return total
 
 
 @step
 def climb(chain: Chain, size: int) -> tuple[int, bool]:
     """Add or drop the best atom until neither helps. Also says whether anything moved."""
     for turn in range(10 + 4 * len(chain.places)):
+        size = _without_negatives(chain, size)
         j, gain = _best_addition(chain)
         worst = size
         for a in range(size):
@@ -42,14 +77,18 @@ def climb(chain: Chain, size: int) -> tuple[int, bool]:
         if not gain > _GAIN:
             return size, turn > 0
         size = add(chain, size, j) if worst == size else drop(chain, size, worst)
-    return size, True
+    return _without_negatives(chain, size), True
 
 
 @step
 def search(chain: Chain, size: int, variance: float) -> tuple[int, bool]:
     """Find a support that no addition, removal or swap improves, and say whether it did."""
+    before = -math.inf
     for _ in range(_MAX_ROUNDS):
         size, moved = climb(chain, size)
+        if chain.positive and not _log_odds(chain, size) > before + _GAIN:
+            return size, True  # the last swaps gained only by negative codes
+        before = _log_odds(chain, size)
         # Dropping puts the last member in the gap, so going backwards visits each one once.
         for place in range(size - 1, -1, -1):
             old = chain.members[place]
@@ -59,13 +98,15 @@ def search(chain: Chain, size: int, variance: float) -> tuple[int, bool]:
             size, moved = add(chain, size, new if is_better else old), moved or is_better
         rebuild(chain, size, size, 1.0, variance)
         if not moved:
-            return size, True
-    return size, False
+            break
+    return _without_negatives(chain, size), not moved
 
 
 @step
 def sweep(chain: Chain, size: int) -> int:
     """A Gibbs pass over all atoms, and then swaps, which trade an atom for a similar one."""
+    if chain.positive:
+        return sweep_codes(chain, size)
     weigh(chain, False)
     # One uniform number decides a whole run of inactive atoms: the first to enter is the one at
     # which the chance that none has entered falls below it.
@@ -113,7 +154,10 @@ def add_worths(chain: Chain, size: int, worths: Array) -> None:
             j, gain = _best_addition(chain)
             if not (gain > 0 and loss > 0):
                 break
-            grown, loss = add(chain, grown, j), loss - gain
+            grown = add(chain, grown, j)
+            if chain.positive and chain.means[_lowest(chain, grown)] < 0:
+                break
+            loss -= gain
         while grown > rest:
             grown = drop(chain, grown, grown - 1)
         worths[member] += max(loss, 0.0)

@@ -36,6 +36,7 @@ class Chain(NamedTuple):
     """The problem, one row, and its support. Kernels pass the support's size beside it."""
 
     dictionary: Dictionary
+    positive: bool
     numbers: Array
     random: Array  # the state of the generator
     # By feature.
@@ -43,7 +44,7 @@ class Chain(NamedTuple):
     observed: Array
     residual: Array
     # By atom.
-    logits: Array
+    logits: Array  # plus log 2 if `positive`, since a folded slab is twice as high
     places: Array  # in the support, or −1
     known: Array  # whether the row of a masked Gram matrix is filled in
     products: Array  # c
@@ -56,23 +57,31 @@ class Chain(NamedTuple):
     members: Array
     means: Array
     covariance: Array
+    # These two are the same arrays as those above; but if `positive`, one draw and zeros.
+    values: Array
+    spreads: Array
     column: Array
     direction: Array
 
 
-def make_chain(dictionary: Dictionary, logits: Array, n_features: int) -> Chain:
+def make_chain(dictionary: Dictionary, logits: Array, n_features: int, positive: bool) -> Chain:
     n_atoms = len(logits)
+    means, covariance = padded(n_atoms), padded(n_atoms, n_atoms + SKEW)
     by_atom = ("known", "products", "squared_norms", "lengths", "correlations", "priors", "odds")
     return Chain(
         dictionary=dictionary,
+        positive=positive,
         numbers=np.zeros(4),
         random=np.zeros(1, np.uint64),
-        logits=logits,
+        logits=logits + positive * math.log(2),
         places=np.full(n_atoms, -1),
         members=np.zeros(n_atoms, np.intp),
-        covariance=padded(n_atoms, n_atoms + SKEW),
+        means=means,
+        covariance=covariance,
+        values=padded(n_atoms) if positive else means,
+        spreads=np.zeros(covariance.shape) if positive else covariance,
         **{name: padded(n_features) for name in ("row", "observed", "residual")},
-        **{name: padded(n_atoms) for name in (*by_atom, "means", "column", "direction")},
+        **{name: padded(n_atoms) for name in (*by_atom, "column", "direction")},
     )
 
 
@@ -133,8 +142,9 @@ def _shift(chain: Chain, size: int, weights: Array, length: float, correlation: 
 
 
 @step
-def add(chain: Chain, size: int, j: int) -> int:
-    direction, ridge = chain.direction, chain.numbers[RIDGE]
+def set_direction(chain: Chain, size: int, j: int) -> None:
+    """``Σ G_Aj``: how far the members' codes give way to each unit of atom `j`."""
+    direction = chain.direction
     if not chain.known[j]:
         fill_gram_row(chain.dictionary, chain.observed, j, chain.residual)
         chain.known[j] = 1
@@ -142,6 +152,12 @@ def add(chain: Chain, size: int, j: int) -> int:
         chain.column[a] = chain.dictionary.gram[chain.members[a], j]
     store(direction, size - size % lanes(direction), splat(direction, 0))
     combine(direction, chain.column, chain.covariance, size, 0, size)
+
+
+@step
+def add(chain: Chain, size: int, j: int) -> int:
+    direction, ridge = chain.direction, chain.numbers[RIDGE]
+    set_direction(chain, size, j)
     direction[size], chain.members[size] = -1, j
     variance = 1 / (max(chain.lengths[j], 0.0) + ridge)
     mean = variance * chain.correlations[j]
@@ -205,6 +221,8 @@ def weigh(chain: Chain, relative: bool) -> None:
         odds[j] = (
             half * correlations[j] * correlations[j] / (max(lengths[j], 0.0) + ridge) + priors[j]
         )
+    for j in range(count * chain.positive):
+        odds[j] = odds[j] if correlations[j] > 0 else -1e300
     peak, factor = _MAX_LOG_ODDS, math.exp(_MAX_LOG_ODDS)
     if relative:
         peak, factor = odds[best_atom(chain)], 1.0
@@ -230,14 +248,19 @@ def set_residual(chain: Chain, size: int) -> None:
     for at in range(0, len(chain.row), lanes(atoms)):
         left = load(chain.row, at)
         for a in range(size):
-            left -= splat(atoms, chain.means[a]) * load(atoms, (chain.members[a], at))
+            left -= splat(atoms, chain.values[a]) * load(atoms, (chain.members[a], at))
         store(chain.residual, at, left * load(chain.observed, at))
 
 
 @step
 def log_evidence(chain: Chain, size: int) -> float:
-    """``log ∫ P(s | A) exp(−t |x − s B|² / 2) ds``. Rounding errors in μ can only lower it."""
+    """``log ∫ P(s | A) exp(−t |x − s B|² / 2) ds``. Rounding errors in μ can only lower it.
+
+    If `positive`, it is the exponent at the drawn codes.
+    """
     set_residual(chain, size)
     misfit = dot(chain.residual, chain.residual, len(chain.residual))
+    if chain.positive:
+        return -chain.numbers[PRECISION] * misfit / 2
     misfit += chain.numbers[RIDGE] * dot(chain.means, chain.means, size)
     return -(chain.numbers[PRECISION] * misfit + chain.numbers[LOG_DET]) / 2

@@ -67,9 +67,8 @@ class EmStage(Stage):
             record = record.judged(index[:0])
         elif plan.fit_dict and record.n_unjudged[0] >= verdict_rows:
             price = wasted_atoms.information_price(plan.n_features, state.moments.n_rows)
-            wasted = wasted_atoms.find(
-                state.atoms, record, state.is_fixed(plan), True, state.sigma, price
-            )
+            is_fixed, signed = state.is_fixed(plan), not plan.positive_code
+            wasted = wasted_atoms.find(state.atoms, record, is_fixed, signed, state.sigma, price)
             is_lean, redrawn = not len(wasted), wasted[:0]
             if level == 0:
                 rng = state.rng(Purpose.REDRAW)
