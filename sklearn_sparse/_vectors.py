@@ -40,10 +40,9 @@ def by_pattern(rows: Array) -> Iterator[tuple[Array, Array]]:
         yield np.array(index), observed[index[0]]
 
 
-def shrink_large_rows(rows: Array, most: float) -> None:
-    """Scale down, in place, the rows whose RMS is above `most`."""
-    if most < np.inf:
-        rows /= np.maximum(row_sizes(rows) / most, 1)[:, None]
+def shrunk_rows(rows: Array, most: float) -> Array:
+    """With those whose RMS is above `most` scaled down to it."""
+    return rows / np.maximum(row_sizes(rows) / most, 1)[:, None]
 
 
 def along_sphere(gradient: Array, atoms: Array) -> Array:

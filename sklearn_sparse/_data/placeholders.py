@@ -3,6 +3,7 @@
 A placeholder lies far outside its column, in any share of the rows, and is one of two kinds:
 
 - **A usual code,** such as −999.9 or 65535, three times as far from zero as the data on its side.
+  One that could be a reading, as 99 or one just past the column's end could, must also recur.
 - **A value that recurs,** or is round among fractions, `_FAR` times as far from the column's centre
   as the data on its side. It must be one of few such values, in a column of many.
 
@@ -24,10 +25,10 @@ from .rows import Rows
 
 _NINES = [10**digits - 0.1**places for digits in range(3, 10) for places in range(3)]
 _CODES = [*_NINES, 2**15 - 1, 2**15, 2**16 - 1, 2**31]
-_USUAL_CODES = np.array([*_CODES, *np.negative(_CODES), -99, -99.9, -99.99], np.float32)
+_USUAL_CODES = np.array([*_CODES, *np.negative(_CODES), 99, -99, -99.9, -99.99], np.float32)
 _NEVER = (0, 255, 1023, 4095)  # nothing, and the levels at which pixels saturate
 _HUGE = 1e19  # the fill values of scientific formats lie beyond this
-_FAR = 20
+_FAR, _PAST_THE_END = 20, 2  # times as far from a column's centre as the data on that side
 _MOST_VALUES = 3  # far ones in a column. More are a tail or a cluster.
 _FEWEST_VALUES = 12  # in a column that has a centre. Fewer are the levels of a flag or a category.
 _RECURS = 3  # times as often as the column's rarest value, so that repeated rows do not count
@@ -39,7 +40,7 @@ class Placeholders(NamedTuple):
     low: Array  # of each column's data. These three are NaN until they are known.
     high: Array
     centre: Array
-    values: Array  # the placeholders that were found, other than the usual codes
+    values: Array  # the placeholders that were found, other than codes that leave no doubt
 
     @classmethod
     def none(cls, n_columns: int) -> Placeholders:
@@ -64,6 +65,7 @@ class Placeholders(NamedTuple):
         if len(self.values):
             is_far |= self.is_far(rows)
         if is_far.any():
+            is_far &= np.isin(rows, self.values) | ~self._could_be_read(rows)
             is_far[is_far] = self._is_listed(rows[is_far])
         return is_far
 
@@ -94,7 +96,8 @@ class Placeholders(NamedTuple):
         return Placeholders(self.low[chosen], self.high[chosen], self.centre[chosen], self.values)
 
     def _with_rows(self, rows: Array) -> Placeholders:
-        rows = np.where(self._is_listed(rows), np.nan, rows)
+        is_listed, given = self._is_listed(rows), rows
+        rows = np.where(is_listed, np.nan, rows)
         distinct = np.sort(rows, axis=0)
         distinct[1:][distinct[1:] == distinct[:-1]] = np.nan
         distinct.sort(axis=0)
@@ -111,7 +114,11 @@ class Placeholders(NamedTuple):
             values += _chosen(distinct[is_far[:, column], column], rows[:, column])
         distinct[is_far] = np.nan
         low, high = np.fmin.reduce(distinct), np.fmax.reduce(distinct)
-        return known.merge(Placeholders(low, high, known.centre, np.array(values)))._rounded()
+        known = known.merge(Placeholders(low, high, known.centre, np.array(values)))
+        varies, known = known.low < known.high, known._rounded()
+        in_doubt = is_listed & known._is_far_for_a_code(given) & known._could_be_read(given)
+        in_doubt &= (in_doubt.sum(axis=0) > 1) & varies
+        return known._replace(values=np.union1d(known.values, given[in_doubt]))
 
     def _rounded(self) -> Placeholders:
         """Ranges are kept coarse, since a table's extremes may all lie in one record."""
@@ -123,9 +130,12 @@ class Placeholders(NamedTuple):
     def _is_far_for_a_code(self, rows: Array) -> Array:
         return (rows < 3 * np.fmin(self.low, 0)) | (rows > 3 * np.fmax(self.high, 0))
 
-    def is_far(self, rows: Array) -> Array:
+    def _could_be_read(self, rows: Array) -> Array:
+        return (rows == 99) | ~(self.is_far(rows, _PAST_THE_END) | np.isnan(self.centre))
+
+    def is_far(self, rows: Array, times: float = _FAR) -> Array:
         """Which entries lie far outside their columns, be they placeholders or real."""
-        scaled = self.centre + (rows - self.centre) / _FAR
+        scaled = self.centre + (rows - self.centre) / times
         return (scaled < self.low) | (scaled > self.high)
 
     def _is_listed(self, entries: Array) -> Array:

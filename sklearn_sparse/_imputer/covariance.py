@@ -25,6 +25,7 @@ _OUTLIER = 2.0  # a row's squared Mahalanobis distance per entry, as a multiple 
 # A direction that k of n rows share puts each at a squared distance of about n / k. This many
 # rows make it a part of the data, as the ones of a rare binary column are.
 GROUP = 4
+_ROWS_AT_ONCE = 1024
 
 
 class Estimate(NamedTuple):
@@ -50,14 +51,14 @@ class Completion(NamedTuple):
 def complete(estimate: Estimate, rows: Array) -> Completion:
     """The E step."""
     precision, missing = inverse(estimate.covariance), np.isnan(rows)
-    centred, width = rows - estimate.mean, rows.shape[1]
-    filled, variances = centred.copy(), np.zeros_like(rows)
-    scatter = -np.diag(estimate.ridge * missing.sum(axis=0))
-    for index, holes, mean, covariance in conditionals(precision, centred):
-        filled[index, holes], variances[index, holes] = mean, np.einsum("ijj->ij", covariance)
-        cells = holes[:, :, None] * width + holes[:, None]
-        np.add.at(scatter.reshape(-1), cells.ravel(), covariance.ravel())
-    distances = np.concatenate([row_dots(part @ precision, part)[:, 0] for part in _parts(filled)])
+    filled, variances, width = rows - estimate.mean, np.zeros_like(rows), rows.shape[1]
+    scatter, distances = -np.diag(estimate.ridge * missing.sum(axis=0)), np.zeros(len(rows))
+    for part, variance, distance in zip(*map(_parts, (filled, variances, distances)), strict=True):
+        for index, holes, mean, covariance in conditionals(precision, part):
+            part[index, holes], variance[index, holes] = mean, np.einsum("ijj->ij", covariance)
+            cells = holes[:, :, None] * width + holes[:, None]
+            np.add.at(scatter.reshape(-1), cells.ravel(), covariance.ravel())
+        distance[:] = row_dots(part @ precision, part)[:, 0]
     weights = _weights(distances, np.sum(~missing, axis=1))
     return Completion(
         filled + estimate.mean, np.sqrt(variances), weights, scatter, 1 / precision.diagonal()
@@ -66,7 +67,7 @@ def complete(estimate: Estimate, rows: Array) -> Completion:
 
 def _parts(rows: Array) -> list[Array]:
     """Ctrl-C has to wait for a matrix product to end, so a large one is taken in parts."""
-    return np.array_split(rows, 1 + rows.size // 2**22)
+    return np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
 
 
 def _weights(distances: Array, n_observed: Array) -> Array:
@@ -80,9 +81,7 @@ def update(completion: Completion, shrinkage: float, n_atoms: int | None = None)
     rows, weights = completion.rows, completion.weights
     mean = weights @ rows / weights.sum()
     weighted = (rows - mean) * np.sqrt(weights)[:, None]
-    scatter = sum((part.T @ part for part in _parts(weighted)), completion.hidden_scatter) / len(
-        rows
-    )
+    scatter = sum(part.T @ part for part in _parts(weighted)) + completion.hidden_scatter
     ridge = shrinkage * np.sqrt(completion.unexplained)
-    full = scatter + np.diag(ridge)
+    full = scatter / len(rows) + np.diag(ridge)
     return Estimate(mean, Factors(full).covariance(n_atoms) if n_atoms else full, ridge)

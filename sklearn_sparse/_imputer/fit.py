@@ -9,9 +9,9 @@ import numpy as np
 from .._data.placeholders import Placeholders
 from .._data.rows import Rows
 from .._engines.gaussian import MAX_FEATURES
+from .._learner.long_rows import RobustFrame
 from .._learner.moments import Moments
 from .._types import Array
-from .._vectors import row_sizes
 from . import covariance, validation, wide
 from .factors import Factors
 from .filling import evidence
@@ -72,17 +72,16 @@ def fit_table(
 
 
 def _shrink_strays(rows: Array) -> Array:
-    """Draw the few rows that are much longer than all others towards the columns' medians."""
+    """Bring the few rows that are much longer than all others to an ordinary size, in place."""
     if len(rows) < 2 * covariance.GROUP:
         return rows
-    few = rows[:: 1 + rows.size // 2**21]
-    centres = np.ma.median(np.ma.masked_invalid(few), axis=0).filled(0)
-    # Leaving out zeros keeps the ones of a rare flag from looking large.
-    deviations = np.ma.masked_equal(np.nan_to_num(np.abs(few - centres)), 0)
-    sizes = row_sizes((rows - centres) / np.ma.median(deviations, axis=0).filled(1))
-    limit = _LONGEST * np.sort(sizes)[-max(int(_STRAYS * len(rows)), covariance.GROUP)] or np.inf
-    shrunk = centres + (rows - centres) / np.maximum(sizes / limit, 1)[:, None]
-    return np.where(sizes[:, None] > limit, shrunk, rows)
+    frame = RobustFrame.fit(rows[:: 1 + rows.size // 2**21], per_feature=True)
+    sizes = frame.sizes(rows)
+    # The tail of a skewed column is loud too, and the covariance needs it.
+    limit = _LONGEST * np.sort(sizes)[-max(int(_STRAYS * len(rows)), covariance.GROUP)]
+    is_stray = sizes > limit
+    rows[is_stray] = frame.quietened(rows[is_stray])
+    return rows
 
 
 def _fit_narrow(rows: Array, rng: np.random.Generator, on_step: Callable[[], object]) -> _Fit:

@@ -45,9 +45,11 @@ class _Folds:
         on_step: Callable[[], object],
     ) -> None:
         self.complete, self.entries_per_column = complete, np.sum(~np.isnan(rows)) / rows.shape[1]
-        observed = rng.permutation(np.flatnonzero(~np.isnan(rows)))
-        parts = np.array_split(observed, min(_N_PARTS, len(observed)))
-        self.hidden = parts[: math.ceil(_ENOUGH_ENTRIES / len(parts[0]))]
+        observed = np.flatnonzero(~np.isnan(rows))
+        size = math.ceil(len(observed) / _N_PARTS)
+        n_folds = min(math.ceil(_ENOUGH_ENTRIES / size), _N_PARTS, len(observed))
+        chosen = rng.choice(observed, min(n_folds * size, len(observed)), replace=False)
+        self.hidden = np.array_split(chosen, n_folds)
         self.truth, self.on_step = rows.flat[np.concatenate(self.hidden)], on_step
         self.tables = [rows.copy() for _ in self.hidden]
         for table, hidden in zip(self.tables, self.hidden, strict=True):

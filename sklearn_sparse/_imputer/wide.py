@@ -12,7 +12,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from .._engines.low_rank import predict
 from .._types import Array
-from .._vectors import row_sizes, shrink_large_rows
+from .._vectors import row_sizes, shrunk_rows
 
 # Each column's noise is pulled towards that of all columns, as if by this many more entries. A
 # column whose noise came out too small by chance would otherwise get an atom to itself.
@@ -45,8 +45,8 @@ def update(completion: Completion, n_atoms: int) -> Estimate:
     rows, std, sigma = completion
     mean, is_observed = rows.mean(axis=0), std == 0
     scaled = (rows - mean) / sigma
-    evened = scaled.copy()  # or the longest of a few rows would itself become an atom
-    shrink_large_rows(evened, float(np.quantile(row_sizes(scaled), 0.75)) or np.inf)
+    # The longest of a few rows would otherwise become an atom itself.
+    evened = shrunk_rows(scaled, float(np.quantile(row_sizes(scaled), 0.75)) or np.inf)
     axes = randomized_svd(evened, n_atoms, n_iter=2, random_state=0)[2]
     codes = scaled @ axes.T
     atoms = np.linalg.norm(codes, axis=0)[:, None] * axes

@@ -4,17 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._base.warning import warn
 from .._types import Array
+from .._vectors import normalised
 from . import channels, grid
 
 _LONG = 4  # times as long as another axis
-_FEW, _MOST_CHANNELS = (
-    8,
-    64,
-)  # a picture is wider than the first, and may be as narrow as the second
+_FEW, _MOST_CHANNELS = 8, 64  # a picture is wider than one, and may be as narrow as the other
 _SHORTEST, _FEWEST_ENTRIES = 32, 1024  # of an axis that is looked at, and of the array
-_EXCERPT = 256  # entries along each axis
+_EXCERPT, _SQUARES = 256, 12  # along each axis: entries, and squares of them that are averaged
 
 
 def channels_read_as_space(stacks: Sequence[Array]) -> str | None:
@@ -41,7 +38,7 @@ def channels_read_as_space(stacks: Sequence[Array]) -> str | None:
 
 
 def check_first_axis(stack: Array) -> None:
-    """Refuse signals that are the rows of one picture, and point out pictures that are colours."""
+    """Refuse signals that are the rows of one picture, and grey pictures that are its colours."""
     if stack.ndim == 3 and len(stack) >= _SHORTEST and stack.size >= _FEWEST_ENTRIES:
         part = _middle(stack)
         near, further, far = (_mean_step(part, lag) for lag in (1, 3, 8))
@@ -53,15 +50,23 @@ def check_first_axis(stack: Array) -> None:
                 "np.asarray(X)[None]. If they are separate signals, set patch_shape, such as to "
                 f"{grid.shrunk(stack.shape[1:2], 16)}."
             )
-    elif stack.ndim == 4 and (len(stack), stack.shape[-1]) == (3, 1):
-        colours = _middle(np.moveaxis(stack[..., 0], 0, -1))[None]
-        patch = grid.shrunk(colours.shape[1:3], 16)
-        patches = grid.sample_patches([colours], patch, 1000, np.random.default_rng(0))
-        if channels.related(patches).all():
-            warn(
-                "Axis 0 of X counts the items, so it was read as 3 grey pictures. If they are, set "
-                "patch_shape=(8, 8). If it holds colours, pass np.moveaxis(X, 0, -1)[None]."
-            )
+    elif stack.ndim == 4 and (len(stack), stack.shape[-1]) == (3, 1) and _are_alike(stack[..., 0]):
+        raise ValueError(
+            "Axis 0 of X counts the items, but its 3 grey pictures are as alike as the colours of "
+            "one. Pass those as np.moveaxis(X, 0, -1)[None]. If they are separate pictures, set "
+            "patch_shape=(8, 8)."
+        )
+
+
+def _are_alike(pictures: Array) -> bool:
+    """Whether their edges coincide. Means of squares of pixels are compared, to see past noise."""
+    if (side := min(*pictures.shape[1:], _EXCERPT) // _SQUARES) < 1:
+        return False
+    squares = grid.windows(_middle(np.moveaxis(pictures, 0, -1))[None], (side, side))
+    means = grid.observed_mean(squares[0, ::side, ::side], (2, 3))
+    steps = np.vstack([np.diff(means, axis=axis).reshape(-1, len(pictures)) for axis in (0, 1)])
+    edges = normalised(np.nan_to_num(steps.T))[0]
+    return bool(np.min(edges @ edges.T) > 0.5)
 
 
 def _middle(values: Array) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._types import Array
-from .._vectors import row_sizes
+from .._vectors import row_sizes, shrunk_rows
 from . import grid
 
 _MOST_CONTRAST = 16  # of one patch, in typical ones
@@ -37,5 +37,4 @@ def shrink_extremes(rows: Array) -> Array:
     """The centred rows, with those of extreme size scaled down to a limit."""
     sizes = row_sizes(rows)
     varying = sizes[sizes > 1e-12 * sizes.max(initial=0)]  # a flat patch may keep some rounding
-    limit = _MOST_CONTRAST * np.median(varying) if len(varying) else np.inf
-    return rows / np.maximum(sizes / limit, 1)[:, None]
+    return shrunk_rows(rows, _MOST_CONTRAST * np.median(varying) if len(varying) else np.inf)

@@ -17,6 +17,7 @@ from . import grid, smooth
 
 _STRETCH = 2048  # samples that share a model
 _ORDER = 32
+_LEAST_KNOWN = 0.1  # of a stretch. With less, tall peaks cannot be told from a square wave.
 _FITS, _NEWTON_STEPS = 5, 3  # of the model, and after each fit
 # The barrier's weight on a whole run of clipped samples. More overshoots the peaks of speech, and
 # less falls short of those of an ECG.
@@ -56,7 +57,7 @@ def _rises_of_signal(signal: Array, sides: Array, missing: Array) -> Array:
         part = slice(start, start + length)
         weights[part] += window
         is_known = (sides[part] == 0) & ~missing[part]
-        if sides[part].any() and is_known.any() and (unit := signal[part].std()):
+        if sides[part].any() and is_known.mean() > _LEAST_KNOWN and (unit := signal[part].std()):
             scaled = (signal[part] - signal[part].mean()) / unit
             rises = _solve(scaled, sides[part], missing[part]) - scaled
             share = _share_allowed_by_flanks(scaled, sides[part], rises, _SIGNAL_RUNS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
@@ -212,7 +213,7 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
                 found = self._fit_learner(
                     learner.set_params(sigma=sigma), rows, _PENALTY / sigma, task
                 )
-            if learner.max_iter == _STEPS:
+            if (learner.fit_method, learner.max_iter) == ("map", _STEPS):  # a budget, not a limit
                 found = [each for each in found if not isinstance(each, ConvergenceWarning)]
             self.smooth_share_ = holdout.smooth_share(self._usual_restorer(Damage()), sound, seed)
             found += symptoms.warnings_of_damage(stacks, damage, seed)
@@ -310,7 +311,9 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
             return stacks
         excerpts = grid.excerpts(stacks, _EXCERPT_ENTRIES, self.patch_shape_, seed)
         sound = [np.where(damage.sides(e), np.nan, damage.without_impulses(e)) for e in excerpts]
-        return excerpts if all(np.isnan(each).all() for each in sound) else sound
+        # A square wave is clipped but for a few samples, which are too few to learn from.
+        n_sound = sum(np.sum(~np.isnan(each)) for each in sound)
+        return sound if n_sound > math.prod(self.patch_shape_) else excerpts
 
     def _learner_rows(self, X: Any) -> Array:
         return contrast.centred_rows(self._stabiliser.forward(self._draw(self._read(X)[1], seed=0)))
@@ -341,10 +344,8 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
     def _load_private(self, saved: dict[str, Any]) -> None:
         if "impulses" in saved:
             self._impulses = [Impulses(**each) for each in saved["impulses"]]
-            self._clean_scales, self._measures_items = (
-                saved["clean_scales"],
-                saved["measures_items"],
-            )
+            self._clean_scales = saved["clean_scales"]
+            self._measures_items = saved["measures_items"]
 
     def _default_learner(self) -> SparseCodingLearner:
         learner = SparseCodingLearner(256, fit_method="map", transform_method="omp", center=False)

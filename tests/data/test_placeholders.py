@@ -67,6 +67,13 @@ def test_codes_are_found_in_any_kind_of_column(column):
         np.testing.assert_array_equal(mask, expected)
 
 
+@pytest.mark.parametrize("column", [np.arange(2000) % 2, np.arange(2000) % 5 + 1, X[:, 0]])
+def test_99_is_found_where_it_recurs(column):
+    rows, expected = spoiled(np.c_[column, X], 99, 0.05, 0)
+    for mask in masks(rows):
+        np.testing.assert_array_equal(mask, expected)
+
+
 def test_a_stream_that_starts_with_nothing_but_placeholders():
     rows = np.vstack([np.full((600, 16), -9999.0), X])
     for mask in masks(rows):
@@ -96,6 +103,11 @@ def real_tables():
     yield "saturated", np.where(rng.random(X.shape) < 0.02, 255, rng.poisson(6, X.shape))
     yield "sparse counts", rng.zipf(2, (2000, 200)) * (rng.random((2000, 200)) < 0.02)
     yield "readings near a code", np.round(999 + 10 * X)
+    yield (
+        "a tail that ends at a code",
+        np.r_[np.round(np.abs(9000 + 2500 * rng.normal(size=999))), -999][:, None],
+    )
+    yield "99 as a level", np.c_[np.full(2000, 99), 99 * few, np.r_[99, np.arange(1999) % 5]]
     for degrees in (1, 2):
         yield f"tails {degrees}", rng.standard_t(degrees, (5000, 30))
         # Even numbers: a lone -99, far below the rest, cannot be told from the code.

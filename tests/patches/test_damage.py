@@ -166,3 +166,10 @@ def test_an_item_that_only_just_clips_gets_no_worse(shape):
     restored = restore(clean.clip(-1, 1), clip_levels=(-1, 1))
     assert decibels_ahead(restored, clean.clip(-1, 1), clean) > -1e-6
     assert np.abs(restored).max() < 1.15
+
+
+@pytest.mark.parametrize("steepness", [10, 30, 1e9])
+def test_a_square_wave_with_samples_on_its_edges_gets_no_worse(steepness):
+    clean = 1.2 * np.tanh(steepness * np.sin(np.arange(1000) / 17))
+    restored = restore(clean.clip(-1, 1), clip_levels=(-1, 1))
+    assert decibels_ahead(restored, clean.clip(-1, 1), clean) > -0.01

@@ -8,6 +8,7 @@ import pytest
 from scipy import ndimage
 from skimage import data
 from skimage.restoration import denoise_nl_means, inpaint_biharmonic
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
 from sklearn_sparse import PatchRestorer
@@ -199,9 +200,19 @@ def test_axes_that_would_be_misread_are_refused_unless_a_shape_is_given(X, messa
     model.set_params(patch_shape=(2,) * (X.ndim - 1)).fit(X)
 
 
-def test_colours_along_axis_0_are_pointed_out():
-    with pytest.warns(UserWarning, match=r"3 grey pictures.*np.moveaxis\(X, 0, -1\)\[None\]"):
-        PatchRestorer().fit(np.moveaxis(noisy(COLOUR)[:24, :24], -1, 0))
+def test_three_pictures_are_refused_only_if_they_look_like_the_colours_of_one():
+    cat = np.moveaxis(data.chelsea()[80:150, 120:200], -1, 0)
+    model = PatchRestorer(random_state=0).set_params(learner__n_components=2)
+    with pytest.raises(ValueError, match=r"3 grey pictures.*np.moveaxis\(X, 0, -1\)\[None\]"):
+        model.fit(noisy(cat, 20))
+    assert model.fit(noisy(np.array([cat[0], cat[1, ::-1], cat[2, :, ::-1]]))).n_channels_ == 1
+
+
+def test_only_the_lasso_takes_the_default_steps_without_a_word():
+    model = PatchRestorer(random_state=0).set_params(learner__n_components=2, learner__tol=0)
+    model.set_params(learner__fit_method="marginal")
+    with pytest.warns(ConvergenceWarning, match="max_iter=60"):
+        model.fit(noisy(WAVE)[None])
 
 
 @pytest.mark.parametrize("length", [20, 25, 30, 37])
