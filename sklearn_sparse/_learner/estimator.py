@@ -87,9 +87,9 @@ class SparseCodingLearner(
     fit_method : {"marginal", "map"}, default="marginal"
         What the atoms minimise: the cross-entropy, or the classic objective at the MAP codes.
         "marginal" starts from a lasso's atoms. The more there are for each feature, the less the
-        likelihood says of them, and the nearer they stay. From eight Laplace atoms for each
-        feature on, it learns only beta, sigma and the widths, and with a number for `beta` it is
-        the same as "map".
+        likelihood says of them, and the nearer they stay. With over four Laplace atoms for
+        each feature it cannot tell them apart. A lasso then learns them, and the likelihood only
+        beta, sigma and the widths.
     transform_method : {"map", "refit", "mean", "omp"}, default="map"
         Whether `transform` gives the posterior's mode, its mean, or the greedy codes of
         orthogonal matching pursuit, which ignore the prior. "refit" fits the atoms that the mode
@@ -123,7 +123,7 @@ class SparseCodingLearner(
     wild_rows : {"drop", "keep"}, default="drop"
         "drop" leaves rows that hold a placeholder, such as -9999, out of the fit, with a warning.
         It keeps all others, but lets no few very long ones set the mean or the scale. "keep"
-        takes every row as it is.
+        takes every row as it is, once the first atoms are found.
     max_iter : int, default=3000
         The most minibatch steps that one call of `fit` takes, both stages together.
     batch_size : int or "auto", default="auto"

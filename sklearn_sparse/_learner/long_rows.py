@@ -3,24 +3,29 @@
 A long row is shrunk towards the mean. It keeps its direction, so a rare source still earns an atom.
 
 - The data's mean and spread count a *loud* row as one of ordinary length.
-- The search for atoms shrinks every long row, so that a loud minority gets no more than its share.
-- The later stages can give a loud source a wide prior. Only a long row that stands alone in
-  its batch counts there as one of ordinary length.
+- A step shrinks every *long* row to a limit, so that a loud minority gets no more than its share.
+  Priors with heavy tails are there for such rows, and under them only the search does so.
+- After the search, a *stray* counts as a row of ordinary length. It is twice past that limit, and
+  no other such row of its batch points the same way, as those of a real source would.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from .._types import Array
-from .._vectors import row_sizes
+from .._vectors import normalised, row_sizes
+from .moments import Moments
 
 _ORDINARY = 0.9  # the quantile of the rows' sizes up to which they are ordinary
+_STREAM_ORDINARY = 1.5  # what that quantile is taken to be, in units of a stream's RMS
 _LOUD = 4.0  # times that size
-_LONG = 3.0  # times the RMS of the data
-_ALONE = 2.0  # times that, and times the next longest row of the batch
+_LONG = 5.0  # times the RMS of the data
+_STRAY = 2.0  # times that
+_SAME_WAY = 0.9  # a cosine
 
 
 class RobustFrame(NamedTuple):
@@ -45,6 +50,12 @@ class RobustFrame(NamedTuple):
         )
         return cls(centres, scales, float(ordinary))
 
+    @classmethod
+    def of_stream(cls, past: Moments, per_feature: bool) -> RobustFrame:
+        """From the moments so far, for a batch that is too small to show what is ordinary."""
+        scales = past.column_spreads if per_feature else np.full(len(past.means), past.spread)
+        return cls(past.means, np.where(scales > 0, scales, np.inf), _STREAM_ORDINARY)
+
     def sizes(self, rows: Array) -> Array:
         deviations = rows - self.centres
         deviations *= 1 / self.scales
@@ -64,19 +75,26 @@ class Limit(NamedTuple):
     """How a step shrinks the rows of its batch."""
 
     data_rms: float  # infinite to shrink none
-    only_alone: bool = True
+    is_search: bool = True
+    has_heavy_tails: bool = False
 
-    def factors(self, sizes: Array) -> Array:
-        """For rows of this RMS about the mean."""
-        if not self.only_alone:
-            return 1 / np.maximum(sizes / (_LONG * self.data_rms), 1)
-        second = np.partition(sizes, -2)[-2] if len(sizes) > 1 else 0.0
-        is_alone = sizes > _ALONE * max(second, _LONG * self.data_rms)
-        return 1 / np.where(is_alone, sizes / self.data_rms, 1)
+    def factors(self, sizes: Array, take: Callable[[Array], Array]) -> Array:
+        """For rows of this RMS about the mean. `take` gives some of them by their indices."""
+        most = _LONG * self.data_rms
+        factors = 1 / np.maximum(sizes / most, 1)
+        if self.is_search:
+            return factors
+        if self.has_heavy_tails:
+            factors[:] = 1
+        if (far := np.flatnonzero(sizes > _STRAY * most)).size:
+            directions = normalised(np.nan_to_num(take(far)))[0]
+            strays = far[np.sum(np.abs(directions @ directions.T) > _SAME_WAY, axis=1) < 2]
+            factors[strays] = self.data_rms / sizes[strays]
+        return factors
 
     def shrink(self, rows: Array, unit: float) -> Array:
         """In place. The rows are centred, and in multiples of `unit`."""
-        factors = self.factors(unit * row_sizes(rows))
+        factors = self.factors(unit * row_sizes(rows), rows.__getitem__)
         rows[factors < 1] *= factors[factors < 1, None]
         return rows
 

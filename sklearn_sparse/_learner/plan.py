@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from .._engines.interface import Request
-from .._engines.large.size import is_crowded
+from .._engines.large.size import CROWDED, MAX_GRAM_ATOMS
 from .._types import Array
 from ..priors import Prior, SpikeAndSlab
 
-_DISTINCT, _CROWDED = 2, 8  # atoms for each feature
+_DISTINCT = 2  # atoms for each feature that a row can still tell apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,22 +62,18 @@ class Plan:
         return max(self.n_atoms / (_DISTINCT * self.n_features), 1)
 
     @property
-    def is_crowded(self) -> bool:
+    def hides_atoms(self) -> bool:
         """Whether so many Laplace codes add up in each feature that their sum is nearly Gaussian.
 
-        The likelihood then cannot tell atoms apart, and would leave them where they are.
+        The likelihood then cannot tell atoms apart.
         """
-        is_many = self.n_atoms >= _CROWDED * self.n_features
-        return self.prior.degree == 1 and (is_many or is_crowded(self.n_atoms, self.n_features))
+        most = min(CROWDED * self.n_features, MAX_GRAM_ATOMS)
+        return self.prior.degree == 1 and self.n_atoms > most
 
     @property
-    def settles_by_map(self) -> bool:
-        """Whether the atoms end on the MAP objective.
-
-        Crowded ones do wherever beta is given. The likelihood would not move them, and they should
-        suit the lasso that was asked for.
-        """
-        return self.fit_dict and (not self.marginal or (self.is_crowded and self.beta != "learn"))
+    def ends_by_map(self) -> bool:
+        """Whether the final stage fits the atoms to MAP codes, and not by likelihood."""
+        return self.fit_dict and (not self.marginal or self.hides_atoms)
 
     @property
     def noise_rule(self) -> str:

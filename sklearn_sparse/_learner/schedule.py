@@ -81,7 +81,6 @@ def record(progress: Progress, slopes: list[Slope]) -> Progress:
 def review(state: State, plan: Plan, may_stop_soon: bool = False) -> State:
     """If a window is complete, judge it and begin the next."""
     stage, level, gains = state.stage, state.progress.level, state.progress.window_gains
-    n_levels = stage.n_levels(plan)
     tol = max(plan.tol, _USUAL_TOL) if may_stop_soon else plan.tol
     # A small tol needs a long window, in which a slow drift can show.
     if tol == 0 or len(gains) < usual_window(state, plan) * max(np.sqrt(_USUAL_TOL / tol), 1):
@@ -97,14 +96,14 @@ def review(state: State, plan: Plan, may_stop_soon: bool = False) -> State:
         return state
 
     # The warm-up's last level is one window, whatever that gains.
-    is_over = stage.name == "warm-up" and level + 1 >= n_levels
+    is_over = stage.name == "warm-up" and level + 1 >= stage.n_levels
     # The added levels only average out noise, so there a gain must stand out from it.
-    doubt = 2 * np.std(gains) / len(gains) ** 0.5 * (level >= n_levels)
+    doubt = 2 * np.std(gains) / len(gains) ** 0.5 * (level >= stage.n_levels)
     if gain > small + doubt and not is_over:
         # A large gain, as when a stream changes, brings back a higher rate.
         level = max(level - bool(gain > max(100 * small, 1)), 0)
         return replace(state, progress=Progress(level), converged=False)
-    if level + 1 < (_MAX_LEVELS if jitter > 1 else n_levels):
+    if level + 1 < (_MAX_LEVELS if jitter > 1 else stage.n_levels):
         return replace(state, progress=Progress(level + 1), converged=False)
     state = stage.finish(replace(state, progress=Progress(level)), plan)
     meets_own_tol = tol == plan.tol or max(abs(gain), lost / _JITTER) < plan.tol * sampling_error

@@ -41,9 +41,8 @@ class SparseBatch(NamedTuple):
         sigmas = np.broadcast_to(form.model.sigma, data.n_features)
         entries.data /= sigmas[entries.indices]
         rows = cls(entries, np.ones((len(index), 1)), -(form.model.mean / sigmas)[None])
-        factors = limit.factors(form.unit * np.sqrt(rows.squared_lengths() / data.n_features))[
-            :, None
-        ]
+        sizes = form.unit * np.sqrt(rows.squared_lengths() / data.n_features)
+        factors = limit.factors(sizes, rows.dense)[:, None]
         return cls(sparse.csr_array(entries.multiply(factors)), factors, rows.right)
 
     def times(self, matrix: Array) -> Array:

@@ -63,6 +63,7 @@ class Stage:
     """One phase of learning. A stage is an immutable value that holds its own memory."""
 
     name: ClassVar[str]
+    n_levels: ClassVar[int] = 3  # of the learning rate
 
     def step(
         self, state: State, plan: Plan, data: Rows, index: Array, level: int
@@ -72,10 +73,6 @@ class Stage:
 
     def batch_size(self, plan: Plan) -> int:
         return plan.batch_size or coding_batch_size(plan.n_atoms, plan.n_features, plan.streaming)
-
-    def n_levels(self, plan: Plan) -> int:
-        """Of the learning rate."""
-        return 3
 
     def window_rows(self, state: State, plan: Plan) -> float:
         """How many rows it takes to tell whether the stage is still gaining."""
@@ -143,7 +140,8 @@ class State:
 
     def row_limit(self, plan: Plan, is_search: bool = False) -> Limit:
         is_limited = is_search or plan.drops_wild_rows
-        return Limit(self.scaled_moments.rms(plan.center) if is_limited else np.inf, not is_search)
+        rms = self.scaled_moments.rms(plan.center) if is_limited else np.inf
+        return Limit(rms, is_search, plan.has_spike or not self.density(plan).log_concave)
 
     def is_fixed(self, plan: Plan) -> Array:
         """For each atom that is left."""

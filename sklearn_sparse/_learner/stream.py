@@ -55,6 +55,10 @@ def has_begun(state: State | None) -> bool:
     return state is not None and (state.step > 0 or state.converged or state.backlog is None)
 
 
+def _is_outweighed(state: State, n_rows: int) -> bool:
+    return state.step <= 1 and not state.converged and 2 * state.moments.n_rows < n_rows
+
+
 def _batch_size(state: State | None, plan: Plan) -> int:
     if state is None or not has_begun(state):
         return plan.batch_size or batches.coding_batch_size(
@@ -85,12 +89,14 @@ def _start(batch: Survey, plan: Plan, seed: int) -> State | None:
 def _learn(state: State | None, backlog: Backlog, seed: int) -> State | None:
     """From one batch, which includes the state's own backlog."""
     rows, weights, plan = backlog
-    if state is None or not has_begun(state):
+    # A stream that was saved after its first few rows has made a poor start on them.
+    if state is None or not has_begun(state) or _is_outweighed(state, len(rows)):
         batch = survey(Rows(rows), weights, plan)
-        if (state := _start(batch, plan, seed)) is None:
+        if (new := _start(batch, plan, seed)) is None:
             return None
+        state = resume(replace(new, noise_share=(state or new).noise_share), plan)
     else:
-        batch = survey(Rows(rows), weights, plan, state.placeholders)
+        batch = survey(Rows(rows), weights, plan, state.placeholders, state.moments)
         n_wild = state.n_wild + batch.n_wild
         state = replace(state, placeholders=batch.placeholders, n_wild=n_wild, backlog=None)
         if not batch.moments.n_rows:

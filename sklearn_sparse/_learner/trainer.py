@@ -10,6 +10,7 @@ from . import batches, fixed_atoms, monitor, schedule
 from .atoms import without_columns
 from .gains import batch as with_gains
 from .plan import Plan
+from .stages.lasso import final_stage
 from .starting.first_state import first_state
 from .starting.resume import resume
 from .starting.survey import Survey
@@ -51,7 +52,8 @@ def begin(plan: Plan, data: Survey, seed: int, previous: State | None) -> State:
         )
         if state.converged:  # the data or the parameters may have changed since
             progress = replace(state.progress, level=min(state.progress.level, 1))
-            state = replace(state, progress=progress, mean_weights=None)
+            # A new stage is anchored here, and not where the earlier data had put the atoms.
+            state = replace(state, stage=final_stage(plan), progress=progress, mean_weights=None)
     return replace(
         state, converged=not plan.learns_anything, n_wild=data.n_wild, explained_variance=None
     )

@@ -17,20 +17,20 @@ def to_format_4(name: str, attributes: Saved, private: Saved) -> None:
 def _learner(attributes: Saved, private: Saved) -> None:
     if private:
         private.setdefault("weight_unit", 1.0)
-        private["state"] = _learning_state(private["state"], attributes["fit_method"])
+        private["state"] = _learning_state(private["state"])
         private["gains"] = private["state"]["gains"]
+    if private and private["state"]["was_large"]:  # its steps took at least this many rows
+        attributes["batch_size"] = max(attributes["batch_size"], 4096)
     # A dictionary that was given whole used to code rows about their mean.
     is_positive = attributes["positive_code"] or attributes["positive_dict"]
     if private and not (is_positive or np.any(attributes["fit_dict"])):
         attributes["center"] = True if attributes["center"] == "auto" else attributes["center"]
 
 
-def _learning_state(old: Saved, fit_method: str) -> Saved:
+def _learning_state(old: Saved) -> Saved:
     """The model, and the stage that it was in. The optimiser's memory is dropped."""
     kind = old["stage"]["kind"]
-    stage = {"support warm-up": "warm-up", "support": "em", "lasso": fit_method}.get(kind, kind)
-    if stage == "marginal" and kind == "lasso" and not old["progress"]["level"]:
-        stage = "warm-up"
+    stage = {"support warm-up": "warm-up", "support": "em", "lasso": "map"}.get(kind, kind)
     moments, gains = (
         part and {name: value for name, value in part.items() if name != "kind"}
         for part in (old["moments"], old["gains"])
@@ -42,6 +42,7 @@ def _learning_state(old: Saved, fit_method: str) -> Saved:
         "stage": stage,
         "level": old["progress"]["level"],
         "memory": {},
+        "was_large": kind in ("lasso", "support warm-up", "support"),
     }
 
 

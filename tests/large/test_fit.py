@@ -136,10 +136,9 @@ def test_containers_threads_and_units_do_not_matter(early, params, tmp_path):
 @brief
 def test_dask_workers_code_the_rows(early, monkeypatch):
     monkeypatch.setattr("sklearn_sparse._learner.batches._MAX_LOCAL_SIZE", 0)
-    settings = BRIEF | {"fit_method": "map", "max_iter": 4}
+    settings = BRIEF | {"n_components": 200, "fit_method": "map", "max_iter": 4}
     # Rough codes depend on the other rows of their block, and a chunk ends a block.
     monkeypatch.setattr("sklearn_sparse._engines.large.lasso._ROUGH_ROUNDS", 100)
-    settings["wild_rows"] = "keep"  # or a worker would judge a long row by its own chunk alone
     expected = SparseCodingLearner(**settings).fit(X)
     model = SparseCodingLearner(**settings).fit(da.from_array(X, chunks=(3000, -1)))
     np.testing.assert_allclose(model.components_, expected.components_, atol=1e-4)

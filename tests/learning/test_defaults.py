@@ -28,12 +28,12 @@ def test_the_codes_keep_what_a_classifier_needs():
     assert ours > raw - 0.01
 
 
-@pytest.mark.parametrize("n_atoms", [100, 160])  # the atoms of the second stay as the lasso's
+@pytest.mark.parametrize("n_atoms", [64, 160])  # a lasso learns the atoms of the second
 def test_the_likelihood_stage_keeps_the_atoms_of_a_crowded_set(n_atoms):
     rng = np.random.default_rng(0)
-    atoms, rates = unit_atoms(80, 16, rng), (np.arange(80) + 10.0) ** -0.7
-    is_active = rng.random((8000, 80)) < 2 * rates / rates.sum()
-    rows = is_active * (0.3 + np.abs(rng.normal(size=(8000, 80)))) @ atoms
+    atoms, rates = unit_atoms(50, 16, rng), (np.arange(50) + 10.0) ** -0.7
+    is_active = rng.random((8000, 50)) < 2 * rates / rates.sum()
+    rows = is_active * (0.3 + np.abs(rng.normal(size=(8000, 50)))) @ atoms
     model = SparseCodingLearner(n_atoms, random_state=0).fit(
         rows + 0.03 * rng.normal(size=(8000, 16))
     )
@@ -45,6 +45,18 @@ def test_crowded_atoms_suit_the_lasso_that_beta_and_sigma_state():
     model = SparseCodingLearner(32, **settings).fit(rows)
     assert model.converged_
     assert model._state.stage.name == "map"
+
+
+@pytest.mark.parametrize("start", ["dict_init", "fit", "partial_fit"])
+def test_crowded_atoms_that_were_given_or_learned_move_to_new_data(start):
+    (old, _), (rows, atoms) = (planted(8000, 12, 30, 0.02, 0.05, seed) for seed in (1, 2))
+    model = SparseCodingLearner(72, warm_start=True, random_state=0)
+    if start == "dict_init":
+        model.set_params(dict_init=unit_atoms(72, 12, np.random.default_rng(5)))
+    else:
+        model.fit(old)
+    model.partial_fit(np.tile(rows, (5, 1))) if start == "partial_fit" else model.fit(rows)
+    assert np.mean(np.abs(atoms @ model.components_.T).max(axis=1) > 0.9) >= 0.9
 
 
 @pytest.mark.parametrize("n_rows", [1, 3])

@@ -1,3 +1,4 @@
+import pickle
 import warnings
 
 import numpy as np
@@ -75,6 +76,34 @@ def test_a_single_huge_row_is_harmless(params):
     )
     assert (model.sigma_, model.beta_) == pytest.approx((clean.sigma_, clean.beta_), rel=0.03)
     assert matched_cosines(model.components_, ATOMS).mean() > 0.98
+
+
+@pytest.mark.parametrize("fit_method", ["marginal", "map"])
+def test_a_few_corrupt_cells_do_not_shield_each_other(fit_method):
+    (rows, atoms), rng = planted(4000, 16, 16, 0.1, density=0.2), np.random.default_rng(1)
+    rows[np.arange(8), rng.integers(16, size=8)] = rng.uniform(1000, 2000, 8)
+    model = SparseCodingLearner(16, fit_method=fit_method, random_state=0).fit(rows)
+    assert matched_cosines(model.components_, atoms).min() > 0.9
+
+
+@pytest.mark.parametrize("params", KINDS, ids=list)
+def test_twenty_junk_rows_do_no_harm(params):
+    rows = np.tile(X, (2, 1))
+    rows[:20] = 100 * np.random.default_rng(1).normal(size=(20, 16))
+    model = SparseCodingLearner(8, random_state=0, **params).fit(rows)
+    assert matched_cosines(model.components_, ATOMS).min() > 0.98
+    assert model.sigma_ < 0.11
+
+
+@pytest.mark.parametrize(("huge", "saved_after"), [(1024, 1025), (0, 1), (None, 10)])
+def test_a_stream_may_be_saved_after_any_row(huge, saved_after):
+    rows = np.tile(X, (8, 1))
+    if huge is not None:
+        rows[huge] *= 1e6
+    model = SparseCodingLearner(8, sigma="learn", random_state=0).partial_fit(rows[:saved_after])
+    model = pickle.loads(pickle.dumps(model)).partial_fit(rows[saved_after:])
+    assert model.sigma_ == pytest.approx(0.1, rel=0.1)
+    assert matched_cosines(model.components_, ATOMS).min() > 0.95
 
 
 @pytest.mark.parametrize("params", KINDS, ids=list)
@@ -229,6 +258,7 @@ def test_a_stream_knows_a_lone_sentinel_by_its_value(unit, value):
         SparseCodingLearner(2, random_state=0).partial_fit(rows)
 
 
+@pytest.mark.filterwarnings("ignore:Every code")  # its last few rows may hold no spike
 def test_a_stream_of_whole_numbers_keeps_its_spikes():
     rng = np.random.default_rng(0)
     spikes = (rng.random((2560, 16)) < 0.001) * rng.integers(100, 900, (2560, 16))

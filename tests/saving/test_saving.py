@@ -181,7 +181,9 @@ def test_a_model_of_format_2_or_3_loads_whole_and_keeps_its_results(kind):
     public, defaults = {name for name in vars(model) if name[0] != "_"}, type(model)().get_params()
     assert public == {*record["attributes"], *defaults, *LATER_ATTRIBUTES.get(kind, ())}
     for name in set(defaults) - set(record["attributes"]):  # the parameters that came later
-        assert getattr(model, name) == (defaults | {"noise": "white"})[name]
+        assert getattr(model, name) == (
+            "white" if "waveforms" in kind and name == "noise" else defaults[name]
+        )
     for method, expected in record["results"].items():
         found = getattr(model, method)(rows)
         found = found.toarray() if sparse.issparse(found) else found

@@ -31,7 +31,7 @@ class Shares(NamedTuple):
         return cls(weights, weights * means, weights * (variances + means**2))
 
 
-def first_prior(log_gains: Array, n_rows: int) -> GainPrior:
+def first_gain_prior(log_gains: Array, n_rows: int) -> GainPrior:
     """From rough log gains. The components overlap, so that EM can move them freely."""
     is_flat = log_gains <= FLOOR
     rest = np.zeros(1) if is_flat.all() else log_gains[~is_flat]
@@ -92,4 +92,4 @@ def _from_shares(shares: Shares, n_rows: float, offset: float) -> GainPrior:
     )
 
 
-BROAD = first_prior(np.linspace(-2, 2, 9), 100)  # for a fit that had equal gains so far
+BROAD = first_gain_prior(np.linspace(-2, 2, 9), 100)  # for a fit that had equal gains so far

@@ -42,6 +42,11 @@ class EmStage(Stage):
         max_support = usual + _DEVIATIONS * (usual + 1) ** 0.5
         coder = Coder(model, state.row_limit(plan), plan.n_jobs, max_support=max_support)
         batch = coder.expected_sums(data, index, state.sampler_seed)
+        if not np.isfinite(batch.energies.sum()):
+            raise ValueError(
+                f"The slab's scale, {model.density.width:.3g}, is too far above "
+                f"sigma={state.sigma:.3g} to compute with. Set a larger sigma, or warm_start=False."
+            )
         assert isinstance(model.density, SpikeSlabDensity)
         slabs = model.density.width * state.widths
         slopes = spike_slab_prior.slopes(model.density.logits(n_atoms), slabs, batch)

@@ -3,7 +3,8 @@
 The stage serves twice. As the *warm-up* of any fit it searches for atoms, under a lasso that suits
 the data, since likelihood steps from random atoms would end in far worse optima. As the final stage
 of ``fit_method="map"`` it codes under the model's own prior, while beta and sigma follow the
-likelihood.
+likelihood. It is also the final stage where the likelihood cannot tell atoms apart. There it keeps
+to the search's lasso, unless a number for beta states another.
 """
 
 from __future__ import annotations
@@ -46,7 +47,7 @@ _MAX_WORK = 2e8  # rows × features × atoms
 def final_stage(plan: Plan) -> Stage:
     if plan.has_spike:
         return EmStage()
-    return LassoStage() if plan.settles_by_map else LikelihoodStage()
+    return LassoStage() if plan.ends_by_map else LikelihoodStage()
 
 
 def search_coder(state: State, plan: Plan, whitening: Whitening | None = None) -> Coder:
@@ -110,12 +111,13 @@ class LassoStage(Stage):
     def _move_atoms(
         self, state: State, plan: Plan, data: Rows, index: Array, level: int
     ) -> tuple[Array, Record, Slope, float]:
-        if self.is_warm_up:
-            coder = search_coder(state, plan, self.whitening)
+        whitening = None if plan.positive_dict else self.whitening  # it may have been set since
+        if self._searches(plan):
+            coder = search_coder(state, plan, whitening)
         else:
             coder = Coder(state.model(plan), state.row_limit(plan), plan.n_jobs)
         batch, sigma = coder.sums(data, index), coder.form.unit
-        atoms = coder.model.atoms / state.column_scales if self.whitening else state.atoms
+        atoms = coder.model.atoms / state.column_scales if whitening else state.atoms
         n_atoms, is_fixed = len(atoms), state.is_fixed(plan)
         # Nats are counted as if the noise were as large as the residuals.
         misfit = batch.squared_errors.sum() * sigma**2 / plan.n_features or 1.0
@@ -141,24 +143,28 @@ class LassoStage(Stage):
                 atoms, wasted, batch.worst_residuals, plan.positive_dict, state.rng(Purpose.REDRAW)
             )
             record = record.judged(redrawn)
-        if self.whitening:
-            atoms = normalised(self.whitening.undo(atoms))[0]
+        if whitening:
+            atoms = normalised(whitening.undo(atoms))[0]
         return atoms, record, slope, misfit / batch.n_rows
 
-    def n_levels(self, plan: Plan) -> int:
-        """The warm-up leaves the last to the final stage, unless that will not move the atoms."""
-        return super().n_levels(plan) - (self.is_warm_up and not plan.is_crowded)
+    @property
+    def n_levels(self) -> int:  # type: ignore[override]
+        """The warm-up leaves the last to the final stage."""
+        return Stage.n_levels - self.is_warm_up
+
+    def _searches(self, plan: Plan) -> bool:
+        return self.is_warm_up or (plan.marginal and plan.beta == "learn")
 
     def window_rows(self, state: State, plan: Plan) -> float:
-        """The warm-up's is one pass over the data, within limits: more rows hold rarer atoms."""
-        if not self.is_warm_up:
+        """The search's is one pass over the data, within limits: more rows hold rarer atoms."""
+        if not self._searches(plan):
             return schedule.least_squares_window(state.moments.n_rows, state.atoms, _WINDOW_ROWS)
         one_pass = 0 if plan.streaming else state.moments.n_rows  # a stream's would never end
         rows = min(max(one_pass, _MIN_ROWS), _MAX_WORK / state.atoms.size)
         return max(rows, _MIN_ROWS_PER_ATOM * len(state.atoms))
 
     def suits(self, plan: Plan) -> bool:
-        return plan.fit_dict if self.is_warm_up else plan.settles_by_map
+        return plan.fit_dict if self.is_warm_up else plan.ends_by_map
 
     def finish(self, state: State, plan: Plan) -> State:
         if not self.is_warm_up:

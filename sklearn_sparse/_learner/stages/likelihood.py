@@ -18,11 +18,7 @@ from ..updates import gradient_ascent, hyperparameters, likelihood_gradient
 from ..updates.covariance import Covariance
 from ..updates.gradient_ascent import Momentum
 
-_STIFFNESS = 0.015  # the nats a row that a right angle costs, once the atoms are whitened
-
-
-def _turns_atoms(plan: Plan) -> bool:
-    return plan.fit_dict and not plan.is_crowded
+_STIFFNESS = 0.02  # the nats a row that a right angle costs, once the atoms are whitened
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +33,14 @@ class LikelihoodStage(Stage):
     ) -> tuple[State, list[Slope]]:
         power, scales = state.scaled_moments.power(plan.center), state.column_scales
         # Clipping at zero is a projection only without preconditioning.
-        noise_share = 1.0 if plan.positive_dict else min(state.sigma**2 / (power or 1.0), 1.0)
-        prepare = partial(Covariance, state.atoms, state.widths, noise_share)
-        prepared = in_background(prepare, plan.n_jobs if _turns_atoms(plan) else 1)
+        noise_power = 1.0 if plan.positive_dict else min(state.sigma**2 / (power or 1.0), 1.0)
+        prepare = partial(Covariance, state.atoms, state.widths, noise_power)
+        prepared = in_background(prepare, plan.n_jobs if plan.fit_dict else 1)
         pair = hyperparameters.neighbours(state.density(plan), plan)
         batch = likelihood_gradient.of_batch(state, plan, pair, data, index)
 
         new, anchor, momentum, tuning, slopes = state, self.anchor, self.momentum, self.tuning, []
-        if _turns_atoms(plan):
+        if plan.fit_dict:
             anchor, covariance = state.atoms * scales if anchor is None else anchor, prepared()
             gradient = batch.atoms * (state.widths[:, None] / batch.n_rows)
             stiffness = _STIFFNESS * plan.crowding**2
@@ -67,10 +63,10 @@ class LikelihoodStage(Stage):
     def window_rows(self, state: State, plan: Plan) -> float:
         """Two passes over the data, or a quarter of what a stream has brought so far."""
         n_rows = state.moments.n_rows * (0.25 if plan.streaming else 2)
-        return schedule.affordable_rows(n_rows * _turns_atoms(plan), state.atoms)
+        return schedule.affordable_rows(n_rows * plan.fit_dict, state.atoms)
 
     def may_add_levels(self, plan: Plan) -> bool:
-        return _turns_atoms(plan)
+        return plan.fit_dict
 
     def suits(self, plan: Plan) -> bool:
-        return not (plan.settles_by_map or plan.has_spike)
+        return not (plan.ends_by_map or plan.has_spike)

@@ -10,7 +10,7 @@ from ..._types import Array
 from ..._vectors import normalised
 from .. import fixed_atoms
 from ..atoms import nearest_stronger, unit_atoms
-from ..gains.prior import first_prior
+from ..gains.prior import first_gain_prior
 from ..gains.sizes import as_batch, is_extra_copy, log_gains
 from ..long_rows import Limit
 from ..plan import Plan
@@ -32,12 +32,12 @@ def first_state(plan: Plan, data: Survey, seed: int) -> State:
     sample = data.rows.take(data.rows.draw(max(plan.n_atoms, n_sampled), rng))
     if plan.learns_gains:
         rough = log_gains(sample, moments, plan)
-        gains = first_prior(rough, moments.n_rows)
+        gains = first_gain_prior(rough, moments.n_rows)
         sample = as_batch(sample, mean, rough, (rough <= FLOOR) | is_extra_copy(sample))
     noise_share = noise.scale_share(plan.n_features)
     sigma, scales = noise.initial(moments, plan, noise_share)
     sample, scaled = (sample - mean) / scales, moments.divided_by(scales)
-    Limit(scaled.rms(plan.center), only_alone=False).shrink(sample, 1.0)
+    Limit(scaled.rms(plan.center)).shrink(sample, 1.0)
     atoms, any_drawn = _first_atoms(plan, scales, sample, rng)
     stated = plan.stated_widths(plan.n_atoms)
     density = first_density(plan, scaled.code_rms(plan.center, atoms * stated[:, None], sigma))
@@ -59,8 +59,10 @@ def first_state(plan: Plan, data: Survey, seed: int) -> State:
     )
     state = fixed_atoms.restored(state, plan)
     if any_drawn:
-        # A lasso whose penalty is given is its own warm-up.
-        if density.is_laplace and not (plan.marginal or plan.learns_hyperparameters):
+        # A final stage is its own warm-up if it codes under a given lasso, or under the search's.
+        is_given = density.is_laplace and plan.ends_by_map and not plan.learns_hyperparameters
+        is_search = plan.marginal and plan.hides_atoms and plan.beta == "learn"
+        if is_given or (is_search and not plan.learns_gains):
             return state.enter(LassoStage(began_at_random=True))
         return state.enter(LassoStage(True, True, _whitening(plan, sample, sigma)))
     if plan.fit_dict and plan.learns_atom_widths:  # given atoms have had their warm-up
@@ -73,7 +75,7 @@ def first_state(plan: Plan, data: Survey, seed: int) -> State:
 def _whitening(plan: Plan, sample: Array, sigma: float) -> Whitening | None:
     """Only for a model that can use it. It makes atoms beyond the number of features worse."""
     can_differ = plan.learns_atom_widths and plan.noise_rule != "scale"
-    if not can_differ or plan.positive_dict or plan.n_atoms > sample.shape[1]:
+    if not can_differ or plan.positive_dict or plan.n_atoms > min(sample.shape[1], len(sample) / 2):
         return None
     least = sigma * (noise.FLOOR / noise.FIRST_SHARE if plan.learns_noise else 1)
     return Whitening.fit(np.nan_to_num(sample, copy=False), plan.n_atoms, least**2)

@@ -47,7 +47,9 @@ def resume(state: State, plan: Plan) -> State:
         state = fixed_atoms.restored(replace(state, atoms=atoms), plan)
     if state.stage.suits(plan):
         return state
-    if plan.fit_dict:  # fit_method has changed, and with it what the loss means
+    if (
+        plan.fit_dict and not plan.hides_atoms
+    ):  # fit_method has changed, and with it what the loss means
         state = replace(state, losses=(np.nan,) * len(state.losses))
     return state.enter(final_stage(plan))
 

@@ -18,6 +18,7 @@ from ..plan import Plan
 
 _SAMPLE_ENTRIES = 2**18
 _SAMPLE_RANGE = (256, 4096)  # rows
+_FEW_ROWS = 32
 _QUANTILE_ROWS = 1024  # enough for the survey, which needs no covariance
 
 
@@ -31,14 +32,16 @@ class Survey(NamedTuple):
 class _Part(NamedTuple):
     n_rows: int
     moments: Moments
-    placeholders: Placeholders
+    placeholders: Placeholders | None
     wild: Array  # the numbers of those rows
 
     def merge(self, other: _Part) -> _Part:
         return _Part(
             self.n_rows + other.n_rows,
             self.moments.merge(other.moments),
-            self.placeholders.merge(other.placeholders),
+            self.placeholders
+            and other.placeholders
+            and self.placeholders.merge(other.placeholders),
             np.append(self.wild, self.n_rows + other.wild),
         )
 
@@ -49,45 +52,52 @@ def sample_size(n_features: int) -> int:
 
 
 def survey(
-    data: Rows, weights: Array | None, plan: Plan, known: Placeholders | None = None
+    data: Rows,
+    weights: Array | None,
+    plan: Plan,
+    known: Placeholders | None = None,
+    past: Moments | None = None,
 ) -> Survey:
-    """If the rows are the next batch of a stream, `known` is from those before."""
+    """If the rows are the next batch of a stream, `known` and `past` are from those before."""
     present = select(data, weights)
     # The sample has a seed of its own, so that the survey depends on the data alone.
     draw = present.draw_anywhere if weights is None else present.draw
     count = min(sample_size(data.n_features), _QUANTILE_ROWS)
     sample = present.take(draw(count, np.random.default_rng(0)))
-    found, frame = Placeholders.none(data.n_features), None
+    found, frame = None, None
     if plan.drops_wild_rows:
         found = known.updated(sample) if known else Placeholders.find(sample)
         sample = sample[~found.mask(sample).any(axis=1)]
     if plan.drops_wild_rows and not plan.learns_gains and len(sample):
         frame = RobustFrame.fit(sample, plan.noise_per_feature)
+        if past and len(sample) < _FEW_ROWS <= past.n_rows:
+            frame = RobustFrame.of_stream(past, plan.noise_per_feature)
 
-    part = data.fold(partial(_survey_block, found, frame), _Part.merge, weights, plan.n_jobs)
-    if len(part.placeholders.values) > len(found.values):  # a block may hold one unrecognised
-        part = data.fold(
-            partial(_survey_block, part.placeholders, frame), _Part.merge, weights, plan.n_jobs
-        )
-    moments, weights = part.moments, np.ones(data.n_rows) if weights is None else weights.copy()
-    weights[part.wild] = 0
-    if plan.learns_gains and len(sample) and not known:
+    def read(known: Placeholders | None) -> _Part:
+        return data.fold(partial(_survey_block, known, frame), _Part.merge, weights, plan.n_jobs)
+
+    part = read(found)
+    if found and part.placeholders and len(part.placeholders.values) > len(found.values):
+        part = read(part.placeholders)  # another block may hold the new value, unrecognised
+    moments = part.moments
+    if plan.learns_gains and len(sample) and not past:
         moments = sizes.first_moments(sample, moments, plan)
-    rows = select(data, weights) if len(part.wild) and moments.n_rows else present
-    return Survey(
-        rows, moments, part.placeholders if plan.drops_wild_rows else None, len(part.wild)
-    )
+    if len(part.wild) and moments.n_rows:
+        kept = np.ones(data.n_rows) if weights is None else weights.copy()
+        kept[part.wild] = 0
+        present = select(data, kept)
+    return Survey(present, moments, part.placeholders, len(part.wild))
 
 
 def _survey_block(
-    known: Placeholders, frame: RobustFrame | None, rows: Array, weights: Array | None
+    known: Placeholders | None, frame: RobustFrame | None, rows: Array, weights: Array | None
 ) -> _Part:
     n_rows, weights = len(rows), np.ones(len(rows)) if weights is None else weights
     numbers = np.flatnonzero(weights)
-    rows = rows if len(numbers) == n_rows else rows[numbers]
-    before, known = known, known.updated(rows)
+    rows, is_wild = rows if len(numbers) == n_rows else rows[numbers], np.zeros(len(numbers), bool)
     # Rows that add nothing to what is known lie within the columns' ranges.
-    is_wild = np.zeros(len(rows), bool) if known is before else known.mask(rows).any(axis=1)
-    rows = rows[~is_wild] if is_wild.any() else rows
+    if known and (updated := known.updated(rows)) is not known:
+        known, is_wild = updated, np.asarray(updated.mask(rows).any(axis=1))
+        rows = rows[~is_wild]
     moments = Moments.of(frame.quietened(rows) if frame else rows, weights[numbers[~is_wild]])
     return _Part(n_rows, moments, known, numbers[is_wild])

@@ -12,11 +12,12 @@ class Covariance:
     Where features outnumber atoms it is never formed.
     """
 
-    def __init__(self, atoms: Array, widths: Array, noise_share: float) -> None:
+    def __init__(self, atoms: Array, widths: Array, noise_power: float) -> None:
+        """`noise_power` is the noise's share of the data's variance."""
         n_atoms, n_features = atoms.shape
         relative = widths**2 / np.mean(widths**2)
-        self.variances = max(1 - noise_share, 1e-8) * relative * (n_features / n_atoms)
-        self.noise, self.is_wide = max(noise_share, 1e-8), n_atoms < n_features
+        self.variances = max(1 - noise_power, 1e-8) * relative * (n_features / n_atoms)
+        self.noise, self.is_wide = max(noise_power, 1e-8), n_atoms < n_features
         loadings = self.loadings = atoms * self.variances[:, None] ** 0.5
         self.gram = loadings @ loadings.T if self.is_wide else loadings.T @ loadings
         inverse = self.inverse = np.linalg.inv(self.gram + self.noise * np.eye(len(self.gram)))

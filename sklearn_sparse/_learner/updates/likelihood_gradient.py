@@ -34,7 +34,7 @@ def of_batch(
     if neighbours:
         neighbours = form.standard_density(neighbours[0]), form.standard_density(neighbours[1])
     seed, limit = state.sampler_seed, state.row_limit(plan)
-    if plan.is_crowded and plan.n_features >= _MIN_SHARED_FEATURES:
+    if plan.hides_atoms and plan.n_features >= _MIN_SHARED_FEATURES:
         return _gradient_in_scales(form, limit, plan.n_jobs, data.take(index))
     # Neither a sampler nor a sigma for each column can work within the atoms' span alone.
     is_sampled = BlockGibbs.handles(form.problem, Request(Task.GRADIENT))
