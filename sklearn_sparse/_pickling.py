@@ -5,7 +5,7 @@ import pkgutil
 import sys
 from typing import Any, SupportsIndex
 
-_PUBLIC_MODULES = ("sklearn_sparse", "sklearn_sparse.priors")
+_PUBLIC_MODULES = ("sklearn_sparse", "sklearn_sparse.priors", "sklearn_sparse.decomposition")
 
 
 class _PublicClass:
@@ -31,7 +31,7 @@ class PickledByPublicName:
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         cls, usual = type(self), super().__reduce_ex__(protocol)
         for module in _PUBLIC_MODULES:
-            if getattr(sys.modules[module], cls.__name__, None) is cls:
+            if getattr(sys.modules.get(module), cls.__name__, None) is cls:
                 # Required arguments get None, which the saved state then overwrites.
                 parameters = inspect.signature(cls).parameters.values()
                 required = tuple(None for each in parameters if each.default is each.empty)

@@ -18,7 +18,16 @@ PACKAGE = Path(sklearn_sparse.__file__).parent
 ORDER = [
     *("_types", "_vectors", "_checks", "_pickling", "_blas", "_parallel", "_tasks"),
     *("_kernels", "priors", "_model", "_data", "_engines", "_saving", "_base"),
-    *("_learner", "_imputer", "_patches", "_waveforms", "_features", "plot"),
+    *(
+        "_learner",
+        "_imputer",
+        "_patches",
+        "_waveforms",
+        "_features",
+        "decomposition",
+        "plot",
+        "precompile",
+    ),
 ]
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path

@@ -10,11 +10,11 @@ import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import sklearn_sparse
-from sklearn_sparse import plot, priors
+from sklearn_sparse import decomposition, plot, priors
 
 ROOT = Path(__file__).parents[1]
 PUBLIC = [getattr(sklearn_sparse, name) for name in sklearn_sparse.__all__ if name != "priors"]
-PUBLIC += [getattr(module, name) for module in (priors, plot) for name in module.__all__]
+PUBLIC += [getattr(each, name) for each in (decomposition, priors, plot) for name in each.__all__]
 # The arguments that make each example small, and something that it must then print.
 EXAMPLES = {
     "choose": (
