@@ -1,12 +1,15 @@
-"""Non-negative atoms and codes: unmixing with two known spectra, and real FTIR spectra."""
+"""Non-negative atoms and codes: scenes, stains, known spectra, a count of parts, and FTIR."""
 
 import logging
 import warnings
 
 import numpy as np
+import spams
 from pymcr.mcr import McrAR
-from scipy.optimize import nnls
+from scipy.optimize import linear_sum_assignment, nnls
+from skimage import color, data
 from sklearn.decomposition import NMF
+from sklearn.preprocessing import normalize
 
 from sklearn_sparse import SparseCodingLearner
 
@@ -17,9 +20,9 @@ N_PARTS, N_KNOWN = 6, 2
 SEEDS = range(100, 103)  # no constant of the library was chosen on these
 
 
-def learner(seed, **params):
+def learner(seed, n_parts=N_PARTS, **params):
     positive = {"positive_code": True, "positive_dict": True}
-    return SparseCodingLearner(N_PARTS, sigma="learn", random_state=seed, **positive, **params)
+    return SparseCodingLearner(n_parts, sigma="learn", random_state=seed, **positive, **params)
 
 
 def mixtures(present, seed, n_rows=400, n_channels=120, noise=0.02):
@@ -39,10 +42,10 @@ def ours(X, known, seed):
     return [(model.fit_transform(X), model.components_)]
 
 
-def purest_rows(X, known):
-    """Each is the row furthest from the span of the spectra before it."""
+def purest_rows(X, known, n_parts=N_PARTS):
+    """Successive projections: each is the row furthest from the span of the spectra before it."""
     spectra = known
-    while len(spectra) < N_PARTS:
+    while len(spectra) < n_parts:
         left = X - X @ np.linalg.pinv(spectra) @ spectra
         spectra = np.vstack([spectra, X[np.argmax(np.sum(left**2, axis=1))]])
     return spectra
@@ -88,6 +91,72 @@ def known_spectra():
             row(f"{present:.0%}", name, spread(errors, 1), spread(cosines, 4))
 
 
+def angles(found, truth):
+    """In radians, from each true spectrum to the one that it is matched with."""
+    table = np.arccos(np.clip(normalize(truth) @ normalize(found).T, -1, 1))
+    return table[linear_sum_assignment(table)]
+
+
+def spams_parts(X, n_parts, penalty, seed):
+    columns = np.asfortranarray(np.random.default_rng(seed).permutation(X).T)
+    options = {"posAlpha": True, "posD": True, "numThreads": 1, "verbose": False}
+    return spams.trainDL(columns, K=n_parts, lambda1=penalty, iter=150, **options).T
+
+
+def peers_parts(X, n_parts):
+    """For each peer and setting, the spectra from each seed."""
+    purest = purest_rows(X, X[:0], n_parts)
+    yield "successive projections", [purest]
+    yield "scikit-learn's NMF", [NMF(n_parts, max_iter=1000, random_state=0).fit(X).components_]
+    model = McrAR(c_regr="NNLS", st_regr="NNLS")
+    model.fit(X, ST=purest)
+    yield "pyMCR", [model.ST_opt_]
+    for penalty in (0.02, 0.05, 0.2):
+        yield "SPAMS", [spams_parts(X, n_parts, penalty, seed) for seed in SEEDS]
+
+
+def scenes(folder):
+    file = np.load(folder / "scenes.npz")
+    header("Mean spectral angle", "Scene", "Method", "Rows as given", "Rows at their best scaling")
+    for scene in ("samson", "jasper"):
+        X, truth = file[f"{scene}_X"].astype(float), file[f"{scene}_spectra"]
+        fits = [learner(seed, len(truth)).fit(X) for seed in range(100, 110)]
+        row(scene, "ours", spread([angles(fit.components_, truth).mean() for fit in fits], 3), "")
+        lengths, table = np.linalg.norm(X, axis=1, keepdims=True), {}
+        for power in (0, 0.5, 1):  # the reference picks a peer's scaling and penalty
+            scaled = X / lengths**power / np.sqrt(np.mean(lengths ** (2 - 2 * power)))
+            for name, runs in peers_parts(scaled, len(truth)):
+                angle = np.mean([angles(found, truth).mean() for found in runs])
+                table.setdefault(name, []).append((power, angle))
+        for name, results in table.items():
+            as_given = min(angle for power, angle in results if power == 0)
+            row(scene, name, f"{as_given:.3f}", f"{min(angle for _, angle in results):.3f}")
+
+
+def stains():
+    """Haematoxylin and DAB, in the optical densities of scikit-image's picture of a tissue."""
+    X = -np.log(np.maximum(data.immunohistochemistry().reshape(-1, 3), 1) / 255)
+    truth = color.rgb_from_hed[[0, 2]]
+    learner(0, 2).fit(X[:2000])  # loads the kernels
+    header("Two stains", "Method", "Mean angle to the standard colours (°)", "Fit (s)")
+    for name, fit in (
+        ("ours", lambda seed: learner(seed, 2).fit(X).components_),
+        ("SPAMS", lambda seed: spams_parts(X, 2, 0.1, seed)),
+    ):
+        seconds, found = zip(*(cpu_timed(fit, seed) for seed in SEEDS), strict=True)
+        degrees = [np.degrees(angles(each, truth).mean()) for each in found]
+        row(name, spread(degrees, 1), spread(seconds))
+
+
+def counting():
+    header("Five parts from nine atoms", "Seed", "Atoms kept", "Worst angle (°)")
+    for seed in range(200, 210):
+        X, amounts, spectra = mixtures(0.4, seed, n_rows=1000)
+        X -= np.outer(amounts[:, 5], spectra[5])
+        found = learner(seed, 9, prior="spike_and_slab", prune=True).fit(X).components_
+        row(seed, len(found), f"{np.degrees(angles(found, spectra[:5]).max()):.1f}")
+
+
 def ftir(folder):
     file = np.load(folder / "fermentation_ftir.npz")
     X = file["X"][:, (file["wavenumber"] >= 950) & (file["wavenumber"] <= 1550)].astype(float)
@@ -107,5 +176,8 @@ def ftir(folder):
 def main(folder):
     logging.disable(logging.INFO)  # pyMCR reports each stop
     warnings.filterwarnings("ignore", "Maximum number of iterations")
+    scenes(folder)
+    stains()
     known_spectra()
+    counting()
     ftir(folder)

@@ -25,6 +25,7 @@ EXAMPLES = {
     "demo": ({"n_atoms": 16, "betas": [2], "sigmas": [0.1, 2]}, "'sigma': 2}"),
     "edges": ({"side": 5, "n_atoms": 16}, "output/edges.png"),
     "own_prior": ({"n_rows": 600}, "Hyperbolic"),
+    "parts": ({"n_rows": 100}, "Noise level: 0.01"),
     "restore": ({"size": 24}, "restored: "),
     "sentences": (
         {

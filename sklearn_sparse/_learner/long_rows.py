@@ -7,6 +7,7 @@ A long row is shrunk towards the mean. It keeps its direction, so a rare source 
   Priors with heavy tails are there for such rows, and under them only the search does so.
 - After the search, a *stray* counts as a row of ordinary length. It is twice past that limit, and
   no other such row of its batch points the same way, as those of a real source would.
+- The search for non-negative parts also lengthens short rows, so that a dark part gets its share.
 """
 
 from __future__ import annotations
@@ -26,6 +27,7 @@ _LOUD = 4.0  # times that size
 _LONG = 5.0  # times the RMS of the data
 _STRAY = 2.0  # times that
 _SAME_WAY = 0.9  # a cosine
+_DARK = 0.1  # times the RMS of the data: a shorter row may be only noise
 
 
 class RobustFrame(NamedTuple):
@@ -77,11 +79,15 @@ class Limit(NamedTuple):
     data_rms: float  # infinite to shrink none
     is_search: bool = True
     has_heavy_tails: bool = False
+    evens_out: bool = False  # a search divides by the root of the size, as light's noise grows
 
     def factors(self, sizes: Array, take: Callable[[Array], Array]) -> Array:
         """For rows of this RMS about the mean. `take` gives some of them by their indices."""
         most = _LONG * self.data_rms
         factors = 1 / np.maximum(sizes / most, 1)
+        if self.is_search and self.evens_out and most < np.inf:
+            sizes = np.maximum(sizes / self.data_rms, _DARK)
+            return np.minimum(sizes**-0.5, _LONG / sizes)
         if self.is_search:
             return factors
         if self.has_heavy_tails:
@@ -95,7 +101,7 @@ class Limit(NamedTuple):
     def shrink(self, rows: Array, unit: float) -> Array:
         """In place. The rows are centred, and in multiples of `unit`."""
         factors = self.factors(unit * row_sizes(rows), rows.__getitem__)
-        rows[factors < 1] *= factors[factors < 1, None]
+        rows[factors != 1] *= factors[factors != 1, None]
         return rows
 
 

@@ -53,6 +53,12 @@ class Plan:
         return self.prune and not self.streaming
 
     @property
+    def unmixes(self) -> bool:
+        """Whether rows are sums of a few non-negative parts, as spectra are."""
+        is_positive = self.positive_code and self.positive_dict and not self.center
+        return is_positive and self.n_atoms < self.n_features
+
+    @property
     def has_spike(self) -> bool:
         return isinstance(self.prior, SpikeAndSlab)
 

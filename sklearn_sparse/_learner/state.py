@@ -141,7 +141,8 @@ class State:
     def row_limit(self, plan: Plan, is_search: bool = False) -> Limit:
         is_limited = is_search or plan.drops_wild_rows
         rms = self.scaled_moments.rms(plan.center) if is_limited else np.inf
-        return Limit(rms, is_search, plan.has_spike or not self.density(plan).log_concave)
+        has_heavy_tails = plan.has_spike or not self.density(plan).log_concave
+        return Limit(rms, is_search, has_heavy_tails, plan.unmixes)
 
     def is_fixed(self, plan: Plan) -> Array:
         """For each atom that is left."""

@@ -32,19 +32,13 @@ def _best_addition(chain: Chain) -> tuple[int, float]:
     return j, -math.inf if is_barred else log_odds_of_adding(chain, j)
 
 
-@inline
-def _lowest(chain: Chain, size: int) -> int:
-    place = 0
-    for a in range(size):
-        place = a if chain.means[a] < chain.means[place] else place
-    return place
-
-
 @step
 def _without_negatives(chain: Chain, size: int) -> int:
     """Under a one-sided slab. They may not return before a rebuild, or the climb could cycle."""
     while chain.positive and size > 0:
-        place = _lowest(chain, size)
+        place = 0
+        for a in range(size):
+            place = a if chain.means[a] < chain.means[place] else place
         if chain.means[place] > 0:
             break
         j, size = chain.members[place], drop(chain, size, place)
@@ -145,6 +139,8 @@ def sweep(chain: Chain, size: int) -> int:
 @step
 def add_worths(chain: Chain, size: int, worths: Array) -> None:
     """Add to each member what the row would lose if other atoms had to stand in for it."""
+    for j in range(len(chain.places)):  # the climb may have barred some
+        chain.priors[j] = chain.logits[j] if chain.places[j] < 0 else chain.priors[j]
     for place in range(size - 1, -1, -1):
         member = chain.members[place]
         rest = grown = drop(chain, size, place)
@@ -155,7 +151,9 @@ def add_worths(chain: Chain, size: int, worths: Array) -> None:
             if not (gain > 0 and loss > 0):
                 break
             grown = add(chain, grown, j)
-            if chain.positive and chain.means[_lowest(chain, grown)] < 0:
+            for a in range(grown * chain.positive):  # a code that turns negative would have to go
+                gain -= max(log_odds_of_keeping(chain, a), 0.0) * (chain.means[a] < 0)
+            if not gain > 0:
                 break
             loss -= gain
         while grown > rest:

@@ -50,7 +50,9 @@ def final_stage(plan: Plan) -> Stage:
     return LassoStage() if plan.ends_by_map else LikelihoodStage()
 
 
-def search_coder(state: State, plan: Plan, whitening: Whitening | None = None) -> Coder:
+def search_coder(
+    state: State, plan: Plan, whitening: Whitening | None = None, variation: float = 0.0
+) -> Coder:
     """The lasso of the warm-up.
 
     The more atoms there are for each feature, the larger is the best correlation that one of them
@@ -61,6 +63,7 @@ def search_coder(state: State, plan: Plan, whitening: Whitening | None = None) -
     if whitening:
         atoms, size = normalised(whitening.apply(atoms))[0], size * whitening.power_ratio**0.5
     penalty = _PENALTY * max(np.log1p(n_atoms / n_features) / 2, 1) ** 0.5
+    penalty = min(penalty, variation / size or penalty)
     density = Density(Laplace(), penalty / size, plan.positive_code)
     mean = state.moments.means * plan.center
     model = Model(atoms * scales, density, size * scales, mean, np.ones(n_atoms))
@@ -72,6 +75,7 @@ class LassoStage(Stage):
     is_warm_up: bool = False
     began_at_random: bool = False  # with atoms drawn from the rows, not given or learned
     whitening: Whitening | None = None
+    variation: float = 0.0  # of parts. If they vary, the likelihood leaves them as they end here.
     record: Record | None = None
     misfit: float = np.inf  # the mean squared error, when it last fell clearly
     tuning: hyperparameters.Memory = hyperparameters.Memory()
@@ -113,7 +117,7 @@ class LassoStage(Stage):
     ) -> tuple[Array, Record, Slope, float]:
         whitening = None if plan.positive_dict else self.whitening  # it may have been set since
         if self._searches(plan):
-            coder = search_coder(state, plan, whitening)
+            coder = search_coder(state, plan, whitening, self.variation)
         else:
             coder = Coder(state.model(plan), state.row_limit(plan), plan.n_jobs)
         batch, sigma = coder.sums(data, index), coder.form.unit
@@ -138,7 +142,9 @@ class LassoStage(Stage):
         if level == 0 and record.n_unjudged[0] >= verdict_rows:
             # Atoms that were given or learned go only if no row uses them.
             share, signed = _WASTED * self.began_at_random, not plan.positive_code
-            wasted = wasted_atoms.find(atoms, record, is_fixed, signed, sigma, 0.0, share)
+            # A part may be rare, or much like another. It stays if it fits more than noise would.
+            enough = misfit / (batch.n_rows * sigma**2) if plan.unmixes else np.inf
+            wasted = wasted_atoms.find(atoms, record, is_fixed, signed, sigma, 0.0, share, enough)
             atoms, redrawn = wasted_atoms.redraw(
                 atoms, wasted, batch.worst_residuals, plan.positive_dict, state.rng(Purpose.REDRAW)
             )
@@ -149,8 +155,8 @@ class LassoStage(Stage):
 
     @property
     def n_levels(self) -> int:  # type: ignore[override]
-        """The warm-up leaves the last to the final stage."""
-        return Stage.n_levels - self.is_warm_up
+        """The warm-up leaves the last to the final stage, if that will move the atoms."""
+        return Stage.n_levels - (self.is_warm_up and not self.variation)
 
     def _searches(self, plan: Plan) -> bool:
         return self.is_warm_up or (plan.marginal and plan.beta == "learn")
@@ -174,4 +180,8 @@ class LassoStage(Stage):
             if self.whitening:
                 sizes = sizes / normalised(self.whitening.apply(state.atoms))[1]
             state = replace(state, widths=widths.from_usage(sizes, plan.crowding))
-        return state.enter(final_stage(plan))
+        stage = final_stage(plan)
+        if plan.unmixes and self.record and isinstance(stage, LikelihoodStage):
+            rates = self.record.per_row(self.record.uses + 1)[:, None]
+            stage = LikelihoodStage(keeps_atoms=self.variation > 0, use_rates=rates)
+        return state.enter(stage)

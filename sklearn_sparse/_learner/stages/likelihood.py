@@ -3,6 +3,9 @@
 The likelihood alone would undo the warm-up: it would spend rare atoms on copies of strong ones, for
 next to no gain. So the atoms are anchored, as their `widths` are. Each pays a small price for
 turning away from where this stage found it, and the more crowded they are, the higher that is.
+
+A non-negative part is absent from many rows, which such a prior cannot say either. Those rows would
+turn a rare part, so its price is counted for each row that uses it.
 """
 
 from dataclasses import dataclass, replace
@@ -19,6 +22,7 @@ from ..updates.covariance import Covariance
 from ..updates.gradient_ascent import Momentum
 
 _STIFFNESS = 0.02  # the nats a row that a right angle costs, once the atoms are whitened
+_PARTS_NOISE = 0.01  # the least share of the power that their preconditioner takes for noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,23 +31,30 @@ class LikelihoodStage(Stage):
     anchor: Array | None = None  # the first atoms, in the data's own columns
     momentum: Momentum | None = None
     tuning: hyperparameters.Memory = hyperparameters.Memory()
+    keeps_atoms: bool = False
+    use_rates: float | Array = 1.0  # the share of rows that use each atom, as a column
+
+    def _turns_atoms(self, plan: Plan) -> bool:
+        return plan.fit_dict and not (self.keeps_atoms and plan.unmixes)
 
     def step(
         self, state: State, plan: Plan, data: Rows, index: Array, level: int
     ) -> tuple[State, list[Slope]]:
         power, scales = state.scaled_moments.power(plan.center), state.column_scales
-        # Clipping at zero is a projection only without preconditioning.
-        noise_power = 1.0 if plan.positive_dict else min(state.sigma**2 / (power or 1.0), 1.0)
+        # Clipping at zero is a projection only without preconditioning. Parts overlap too much to
+        # do without any.
+        least = (_PARTS_NOISE if plan.unmixes else 1.0) * plan.positive_dict
+        noise_power = min(max(state.sigma**2 / (power or 1.0), least), 1.0)
         prepare = partial(Covariance, state.atoms, state.widths, noise_power)
-        prepared = in_background(prepare, plan.n_jobs if plan.fit_dict else 1)
+        prepared = in_background(prepare, plan.n_jobs if self._turns_atoms(plan) else 1)
         pair = hyperparameters.neighbours(state.density(plan), plan)
         batch = likelihood_gradient.of_batch(state, plan, pair, data, index)
 
         new, anchor, momentum, tuning, slopes = state, self.anchor, self.momentum, self.tuning, []
-        if plan.fit_dict:
+        if self._turns_atoms(plan):
             anchor, covariance = state.atoms * scales if anchor is None else anchor, prepared()
             gradient = batch.atoms * (state.widths[:, None] / batch.n_rows)
-            stiffness = _STIFFNESS * plan.crowding**2
+            stiffness = _STIFFNESS * plan.crowding**2 / self.use_rates
             gradient += stiffness * covariance.cosine_gradient(state.atoms, anchor / scales)
             new, momentum = gradient_ascent.update(
                 state, plan, covariance, momentum, gradient, schedule.rate_at(level)
@@ -52,7 +63,9 @@ class LikelihoodStage(Stage):
         if plan.learns_hyperparameters:
             new, tuning = hyperparameters.update(new, plan, tuning, batch, pair, level)
             slopes += hyperparameters.slopes(state, plan, batch, tuning)
-        return replace(new, stage=LikelihoodStage(anchor, momentum, tuning)), slopes
+        return replace(
+            new, stage=replace(self, anchor=anchor, momentum=momentum, tuning=tuning)
+        ), slopes
 
     def batch_size(self, plan: Plan) -> int:
         """A stream sees each row once, and the gains' prior moves slowly: both want small steps."""
@@ -63,10 +76,11 @@ class LikelihoodStage(Stage):
     def window_rows(self, state: State, plan: Plan) -> float:
         """Two passes over the data, or a quarter of what a stream has brought so far."""
         n_rows = state.moments.n_rows * (0.25 if plan.streaming else 2)
-        return schedule.affordable_rows(n_rows * plan.fit_dict, state.atoms)
+        return schedule.affordable_rows(n_rows * self._turns_atoms(plan), state.atoms)
 
     def may_add_levels(self, plan: Plan) -> bool:
-        return plan.fit_dict
+        """Parts err more by their prior than by the noise of the steps."""
+        return plan.fit_dict and not plan.unmixes
 
     def suits(self, plan: Plan) -> bool:
         return not (plan.ends_by_map or plan.has_spike)

@@ -22,6 +22,8 @@ from .first_prior import first_density
 from .survey import Survey, sample_size
 
 _COPY = 0.9999  # the cosine above which two given atoms count as the same
+_VARIATION = 0.01  # the variance of a direction that is left out, over that of the weakest part
+_FILLING_ROUNDS = 20
 _MIXED_ROWS = 3  # in each first atom of a stream
 
 
@@ -37,7 +39,7 @@ def first_state(plan: Plan, data: Survey, seed: int) -> State:
     noise_share = noise.scale_share(plan.n_features)
     sigma, scales = noise.initial(moments, plan, noise_share)
     sample, scaled = (sample - mean) / scales, moments.divided_by(scales)
-    Limit(scaled.rms(plan.center)).shrink(sample, 1.0)
+    Limit(scaled.rms(plan.center), evens_out=plan.unmixes).shrink(sample, 1.0)
     atoms, any_drawn = _first_atoms(plan, scales, sample, rng)
     stated = plan.stated_widths(plan.n_atoms)
     density = first_density(plan, scaled.code_rms(plan.center, atoms * stated[:, None], sigma))
@@ -64,7 +66,9 @@ def first_state(plan: Plan, data: Survey, seed: int) -> State:
         is_search = plan.marginal and plan.hides_atoms and plan.beta == "learn"
         if is_given or (is_search and not plan.learns_gains):
             return state.enter(LassoStage(began_at_random=True))
-        return state.enter(LassoStage(True, True, _whitening(plan, sample, sigma)))
+        return state.enter(
+            LassoStage(True, True, _whitening(plan, sample, sigma), _variation(plan, sample))
+        )
     if plan.fit_dict and plan.learns_atom_widths:  # given atoms have had their warm-up
         rows = Rows(sample * scales + mean)
         energies = search_coder(state, plan).sums(rows, np.arange(rows.n_rows)).energies
@@ -79,6 +83,28 @@ def _whitening(plan: Plan, sample: Array, sigma: float) -> Whitening | None:
         return None
     least = sigma * (noise.FLOOR / noise.FIRST_SHARE if plan.learns_noise else 1)
     return Whitening.fit(np.nan_to_num(sample, copy=False), plan.n_atoms, least**2)
+
+
+def _variation(plan: Plan, sample: Array) -> float:
+    """The RMS of the strongest direction that the parts leave out, or 0 if that is negligible.
+
+    Parts that vary from row to row do so within their span too. The likelihood allows only white
+    noise there, and would spread the atoms until they enclose every row. A lasso whose penalty is
+    as large as the variation stays amid the purest rows.
+    """
+    if not plan.unmixes or plan.has_spike or not plan.marginal or len(sample) < 2 * plan.n_atoms:
+        return 0.0
+    is_missing = np.isnan(sample)
+    rows, n_atoms = np.where(is_missing, 0, sample), plan.n_atoms
+    for _ in range(_FILLING_ROUNDS if is_missing.any() else 1):
+        gram = rows @ rows.T if len(rows) < rows.shape[1] else rows.T @ rows
+        variances, axes = (part[..., ::-1] for part in np.linalg.eigh(gram))
+        span = axes[:, :n_atoms] @ axes[:, :n_atoms].T
+        rows = np.where(is_missing, span @ rows if len(rows) < rows.shape[1] else rows @ span, rows)
+    left = variances[n_atoms:]
+    by_chance = left.mean() * (1 + (len(left) / max(rows.shape)) ** 0.5) ** 2  # Marchenko-Pastur
+    varies = left[0] - 2 * by_chance > _VARIATION * variances[n_atoms - 1]
+    return float(np.sqrt(left[0] / len(rows))) if varies else 0.0
 
 
 def _first_atoms(

@@ -43,11 +43,14 @@ def update(
     that covariance whitens the problem, so that strong and weak directions learn together.
     """
     atoms = state.atoms
-    direction = covariance.times(gradient)
     if plan.positive_dict:  # entries that are held at zero take no part
-        direction[(atoms == 0) & (gradient < 0)] = 0
+        is_held = (atoms == 0) & (gradient < 0)
+        gradient = np.where(is_held, 0, gradient)
+    direction = covariance.times(gradient)
+    if plan.positive_dict:
+        direction[is_held] = 0
     step_size = np.full((len(atoms), 1), _STEP * rate)
-    is_free = plan.learns_atom_widths and not plan.positive_dict
+    is_free = plan.learns_atom_widths and (plan.unmixes or not plan.positive_dict)
     if is_free:  # an atom keeps its whitened length, and its width takes up the change of norm
         shares = covariance.shares
         squared_lengths = shares / covariance.variances[:, None]

@@ -32,11 +32,12 @@ def find(
     sigma: float,
     price: float = 0.0,
     share_of_median: float = 0.0,
+    enough: float = np.inf,
 ) -> Array:
     """The wasted atoms, least useful first. Fixed atoms stay, and always the strongest.
 
     Spike and slab has a `price` in nats per row. A lasso's objective always gains from one more
-    atom, so there the price is a share of the median worth.
+    atom, so there the price is a share of the median worth, and at most `enough`.
     """
     uses, energies = record.per_row(record.uses), record.per_row(record.energies) / sigma**2
     ranks = np.where(is_fixed, np.inf, energies)
@@ -46,7 +47,7 @@ def find(
     if price:  # a merger saves the nats that it took to say which of the two a row uses
         worths -= entr(uses) + entr(uses[other]) - entr(uses + uses[other])
         worths = np.minimum(worths, record.worths / record.n_unjudged)
-    is_wasted = (worths <= price + share_of_median * np.median(worths)) & ~is_fixed
+    is_wasted = (worths <= price + min(share_of_median * np.median(worths), enough)) & ~is_fixed
     is_wasted[np.argmax(ranks)] = False
     wasted = np.flatnonzero(is_wasted & ~(is_wasted[other] & (cosines > _RELATED)))
     return wasted[np.argsort(worths[wasted])]
