@@ -44,6 +44,7 @@ class Request:
     rough: bool = False  # for LIKELIHOOD and CODES: an engine may save time and be less accurate
     n_nonzero: int | None = None  # for PURSUIT: None stops at the noise level
     with_std: bool = False  # for PREDICTION: without it, an engine may skip the deviations
+    with_residuals: bool = True  # for sparse codes: without it, an engine may skip them
     n_chains: int = 0  # for AUDIT
     n_steps: int = 0
 
@@ -67,7 +68,7 @@ def csr_codes(values: Array, columns: Array, starts: Array, n_atoms: int) -> spa
 
 class SparseCodes(NamedTuple):
     values: sparse.csr_array  # with sorted indices, and no stored zeros
-    residuals: Array  # zero where a row is not observed
+    residuals: Array  # zero where a row is not observed; with no columns if they were skipped
     verified: Array
 
     @classmethod

@@ -75,7 +75,8 @@ class MatchingPursuit(Engine):
     def sparse_codes(self, rows: Array) -> SparseCodes:
         (n_atoms, n_features), count = self.problem.atoms.shape, self.request.n_nonzero
         capacity = min(n_atoms, n_features, count or n_atoms)
-        found, weights, n_observed = Supports.empty(rows, capacity), self.weights, n_features
+        positive, weights, n_observed = self.problem.density.positive, self.weights, n_features
+        found = Supports.empty(rows, capacity, self.request.with_residuals or positive)
         has_holes = not found.observed.all()
         if has_holes:
             n_observed = found.observed.sum(axis=1)
@@ -87,7 +88,7 @@ class MatchingPursuit(Engine):
             np.full(len(rows), n_observed if count is None else -np.inf, float),
             weights,
             fills_gram,
-            0.0 if self.problem.density.positive else -np.inf,
+            0.0 if positive else -np.inf,
         )
         work = _Work(
             np.zeros(capacity, np.uintp),
@@ -96,7 +97,7 @@ class MatchingPursuit(Engine):
         )
         dictionary = self.layouts.blank() if fills_gram else self.layouts.shared()
         _pursue_rows(dictionary, block, work, found)
-        if self.problem.density.positive:
+        if positive:
             continue_pursuit(self.problem.atoms, found, block.goals)
         return found.as_codes(n_atoms, np.ones(len(rows), bool))
 

@@ -18,15 +18,16 @@ class Supports(NamedTuple):
     members: Array
     values: Array
     sizes: Array
-    residuals: Array
+    residuals: Array  # with no columns, if nobody wants them
 
     @classmethod
-    def empty(cls, rows: Array, capacity: int) -> "Supports":
+    def empty(cls, rows: Array, capacity: int, with_residuals: bool = True) -> "Supports":
         missing, shape = np.isnan(rows), (len(rows), capacity)
         rows = np.ascontiguousarray(np.where(missing, 0, rows) if missing.any() else rows)
         observed = np.ascontiguousarray(~missing, dtype=float)
         members, sizes = np.empty(shape, np.uint32), np.zeros(len(rows), int)
-        return cls(rows, observed, members, np.empty(shape), sizes, rows.copy())
+        residuals = rows.copy() if with_residuals else np.empty((len(rows), 0))
+        return cls(rows, observed, members, np.empty(shape), sizes, residuals)
 
     def as_codes(self, n_atoms: int, verified: Array) -> SparseCodes:
         count = self.sizes.sum()
@@ -53,6 +54,8 @@ def _compress(found: Supports, values: Array, columns: Array, starts: Array) -> 
 def set_residual(atoms: Array, found: Supports, i: int) -> None:
     """Row `i` less what its code rebuilds, and zero where the row is not observed."""
     residual = found.residuals[i]
+    if not len(residual):
+        return
     for f in range(len(residual)):
         residual[f] = found.rows[i, f]
     for a in range(found.sizes[i]):

@@ -4,6 +4,7 @@ Every job takes the same route: rows to the standard form, through an engine, an
 data's units. A job holds only the model, so it is cheap to send to a worker.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -57,7 +58,8 @@ class Encode(_Job):
         self, model: Model, dtype: Any, request: Request, split_sign: bool, is_sparse: bool
     ) -> None:
         super().__init__(model)
-        self.request, self.split_sign, self.is_sparse = request, split_sign, is_sparse
+        self.request = replace(request, with_residuals=False)
+        self.split_sign, self.is_sparse = split_sign, is_sparse
         self.outputs = [((len(model.atoms) * (1 + split_sign),), dtype)]
         if request.task is not Task.POSTERIOR:
             self.failure = "The codes of {} rows could not be verified as optimal"

@@ -112,9 +112,11 @@ def sparse_encode(
         return codes
     problem = Problem(np.asarray(atoms, float), Density(Laplace(), float(alpha), bool(positive)))
     if algorithm == "omp":
-        request = Request(Task.PURSUIT, n_nonzero=n_nonzero_coefs or max(rows.shape[1] // 10, 1))
+        count = n_nonzero_coefs or max(rows.shape[1] // 10, 1)
+        request = Request(Task.PURSUIT, n_nonzero=count, with_residuals=False)
         return _encode(MatchingPursuit(problem, request, by_angle=False), rows, rows.dtype, n_jobs)
-    return _encode(choose_engine(problem, Request(Task.CODES)), rows, atoms.dtype, n_jobs)
+    engine = choose_engine(problem, Request(Task.CODES, with_residuals=False))
+    return _encode(engine, rows, atoms.dtype, n_jobs)
 
 
 def check_positive_coding(algorithm: str, positive: bool) -> None:

@@ -115,6 +115,26 @@ def test_a_ridge_gives_the_elastic_net(n_features, positive, method, request, mo
         np.testing.assert_allclose(code, net.coef_, atol=2e-6)
 
 
+@pytest.mark.parametrize("method", ["fast", "safe"])
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("task", [Task.CODES, Task.PURSUIT, Task.REFIT])
+def test_skipping_the_residuals_changes_no_code(task, positive, method, request):
+    if method == "safe":
+        request.getfixturevalue("broken_kernels")
+    X, atoms = planted(6, 12, 20, 0.05, density=0.3)
+    X[::2] = with_holes(X[::2], 0.2)
+    problem = Problem(atoms, Density(Laplace(), 0.2, positive))
+    whole, bare = (
+        choose_engine(problem, Request(task, n_nonzero=5, with_residuals=each)).sparse_codes(X)
+        for each in (True, False)
+    )
+    assert whole.values.nnz
+    assert bare.verified.all()
+    np.testing.assert_array_equal(bare.values.toarray(), whole.values.toarray())
+    if task is Task.CODES or (task is Task.PURSUIT and not positive):
+        assert bare.residuals.shape == (6, 0)
+
+
 def degenerate_problem(seed):
     rng = np.random.default_rng(seed)
     n_features, n_atoms = rng.integers(1, 14), rng.integers(1, 40)

@@ -91,7 +91,8 @@ class MapSolver(Engine):
     def _encode(self, rows: Array, has_holes: bool) -> SparseCodes:
         problem, table, (n_atoms, n_features) = self.problem, self.table, self.problem.atoms.shape
         positive, is_laplace = problem.density.positive, problem.density.is_laplace
-        found = Supports.empty(rows, n_atoms if problem.ridge else min(n_atoms, n_features))
+        capacity = n_atoms if problem.ridge else min(n_atoms, n_features)
+        found = Supports.empty(rows, capacity, self.request.with_residuals or not is_laplace)
         rules, norms = self.rules, self.squared_norms
         if has_holes and not is_laplace:
             norms = found.observed @ problem.atoms.T**2

@@ -68,7 +68,9 @@ def finish_rows(problem: Problem, rows: Array, found: SparseCodes, failed: Array
             row = np.append(row, np.zeros(len(atoms)))
         start = found.values[[i]].toarray()[0]
         code, found.verified[i] = finish(Problem(atoms, problem.density), row, start)
-        codes[i], found.residuals[i, seen] = code, rows[i, seen] - code @ visible
+        codes[i] = code
+        if found.residuals.size:
+            found.residuals[i, seen] = rows[i, seen] - code @ visible
     return found._replace(values=codes.tocsr())
 
 
