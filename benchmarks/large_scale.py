@@ -20,12 +20,12 @@ from .report import header, row
 
 
 def learn_huge(path, is_stream):
-    """Two steps, in a process of their own."""
+    """Two steps on the same rows, in a process of their own."""
     warnings.simplefilter("ignore")
     X, start = np.load(path, mmap_mode="r"), time.process_time()
     model = SparseCodingLearner(65_536, fit_method="map", max_iter=2, random_state=0)
     if is_stream:
-        model.partial_fit(X[:4096]).partial_fit(X[4096:8192])
+        model.partial_fit(X[:4096]).partial_fit(X[4096:])
     else:
         model.fit(X)
     seconds = time.process_time() - start
@@ -37,7 +37,7 @@ def memory():
     header("768 × 65,536", "Input", "Peak GB", "Saved ÷ atoms", "CPU s")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "rows.npy"
-        np.save(path, many_atoms(70_000, 768, 20_000)[0])
+        np.save(path, many_atoms(8192, 768, 20_000)[0])
         for name, is_stream in (("memory map", False), ("partial_fit", True)):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 peak, saved, seconds = process.submit(learn_huge, path, is_stream).result()

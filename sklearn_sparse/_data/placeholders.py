@@ -128,7 +128,12 @@ class Placeholders(NamedTuple):
         return Placeholders(low - low % step, high + -high % step, centre - centre % step, values)
 
     def _is_far_for_a_code(self, rows: Array) -> Array:
-        return (rows < 3 * np.fmin(self.low, 0)) | (rows > 3 * np.fmax(self.high, 0))
+        """A few levels, such as prices, may lie far apart. A mask's are 0 and a type's largest."""
+        most = np.fmax(self.high, 0) * np.where(np.isnan(self.centre), 10, 3)
+        is_far = (rows < 3 * np.fmin(self.low, 0)) | (rows > most)
+        if (is_zero := (self.low == 0) & (self.high == 0)).any():
+            is_far &= ~(is_zero & np.isin(rows, (2**15 - 1, 2**16 - 1)))
+        return is_far
 
     def _could_be_read(self, rows: Array) -> Array:
         return (rows == 99) | ~(self.is_far(rows, _PAST_THE_END) | np.isnan(self.centre))

@@ -133,3 +133,9 @@ def test_it_is_saved_as_plain_arrays_and_masks_each_row_alone():
     np.testing.assert_array_equal([found.mask(row[None])[0] for row in rows], expected)
     np.testing.assert_array_equal(np.isnan(found.as_nan(rows)), expected)
     assert not Placeholders.none(16).updated(rows).mask(rows * 0 - 9999).any()
+
+
+@pytest.mark.parametrize("levels", [[0, 65535], [0, 32767], [99, 199, 999]], ids=str)
+def test_the_levels_of_a_mask_or_a_price_list_are_real(levels):
+    rows = np.random.default_rng(0).choice(levels, (600, 4)).astype(float)
+    assert not Placeholders.find(rows).mask(rows).any()
