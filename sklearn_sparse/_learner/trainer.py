@@ -32,7 +32,7 @@ def step(state: State, plan: Plan, data: Rows, least_level: int = 0) -> State:
     if (
         plan.fit_dict
         and plan.noise_per_feature
-        and (idle := noise.idle_columns(new.moments, plan)).any()
+        and (idle := noise.idle_columns(new.moments, plan.center)).any()
     ):
         new = replace(new, atoms=without_columns(new.atoms, idle))
     new = fixed_atoms.restored(new, plan)

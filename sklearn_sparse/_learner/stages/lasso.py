@@ -108,9 +108,8 @@ class LassoStage(Stage):
                 new, memory = hyperparameters.update(new, plan, memory, batch, pair, level)
             for position, gradient in hyperparameters.slopes(state, plan, batch, memory):
                 slopes.append(Slope(position, interval * gradient))
-        return replace(
-            new, stage=replace(self, record=record, misfit=misfit, tuning=memory)
-        ), slopes
+        stage = replace(self, record=record, misfit=misfit, tuning=memory)
+        return replace(new, stage=stage), slopes
 
     def _move_atoms(
         self, state: State, plan: Plan, data: Rows, index: Array, level: int
@@ -131,10 +130,11 @@ class LassoStage(Stage):
         if self.began_at_random:  # the first batches are coded poorly, and are forgotten faster
             weight = max(weight, 3 / (3 + state.step))
         record = (self.record or Record.blank(n_atoms)).after(batch, weight)
-        inertia = (
-            record if self.began_at_random and not state.step else record.with_full_inertia()
-        ).inertia
-        atoms, inertia = least_squares.refit(atoms, batch, inertia, is_fixed, plan.positive_dict)
+        if state.step or not self.began_at_random:
+            record = record.with_full_inertia()
+        atoms, inertia = least_squares.refit(
+            atoms, batch, record.inertia, is_fixed, plan.positive_dict
+        )
         record = record._replace(inertia=inertia)
         verdict_rows = max(
             _ROWS_PER_VERDICT * n_atoms, _MIN_VERDICT_STEPS * batch.n_rows, _MIN_VERDICT_ROWS

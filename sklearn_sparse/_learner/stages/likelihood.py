@@ -56,16 +56,19 @@ class LikelihoodStage(Stage):
             gradient = batch.atoms * (state.widths[:, None] / batch.n_rows)
             stiffness = _STIFFNESS * plan.crowding**2 / self.use_rates
             gradient += stiffness * covariance.cosine_gradient(state.atoms, anchor / scales)
-            new, momentum = gradient_ascent.update(
-                state, plan, covariance, momentum, gradient, schedule.rate_at(level)
+            rates = schedule.rate_at(level) * ~state.is_fixed(plan)
+            is_free = plan.learns_atom_widths and (plan.unmixes or not plan.positive_dict)
+            atoms, norms, momentum = gradient_ascent.update(
+                state.atoms, gradient, covariance, momentum, rates, plan.positive_dict, is_free
             )
+            new = replace(state, atoms=atoms)
+            new = new.with_widths(state.widths * norms, plan) if is_free else new
             slopes.append(schedule.atom_slope(state.atoms, gradient, scales))
         if plan.learns_hyperparameters:
             new, tuning = hyperparameters.update(new, plan, tuning, batch, pair, level)
             slopes += hyperparameters.slopes(state, plan, batch, tuning)
-        return replace(
-            new, stage=replace(self, anchor=anchor, momentum=momentum, tuning=tuning)
-        ), slopes
+        stage = replace(self, anchor=anchor, momentum=momentum, tuning=tuning)
+        return replace(new, stage=stage), slopes
 
     def batch_size(self, plan: Plan) -> int:
         """A stream sees each row once, and the gains' prior moves slowly: both want small steps."""

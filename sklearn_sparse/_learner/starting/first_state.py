@@ -122,11 +122,9 @@ def _first_atoms(
         cosines = nearest_stronger(atoms, 1.0 * plan.is_fixed, not plan.positive_code)[1]
         atoms[(cosines > _COPY) & ~plan.is_fixed] = 0
     lacking = np.flatnonzero(~atoms.any(axis=1))
-    if plan.streaming:  # it may have fewer rows than atoms, and be saved before the atoms move
-        rows = np.nan_to_num(rows)
-        for _ in range(_MIXED_ROWS):
-            atoms[lacking] += rows[rng.integers(len(rows), size=len(lacking))]
-    else:
-        atoms[lacking[: len(rows)]] = rows[rng.permutation(len(rows))[: len(lacking)]]
+    drawn = lacking[: len(rows)]  # any others start at random
+    # A stream may be saved before its atoms have moved, so none of them starts as a single row.
+    for _ in range(_MIXED_ROWS if plan.streaming else 1):
+        atoms[drawn] += np.nan_to_num(rows[rng.permutation(len(rows))[: len(drawn)]])
     atoms[lacking] = unit_atoms(atoms[lacking], plan.positive_dict, rng)
     return atoms, len(lacking) > 0

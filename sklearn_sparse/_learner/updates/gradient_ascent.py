@@ -4,7 +4,6 @@ Reference: Lewicki and Sejnowski (2000), "Learning overcomplete representations"
 atoms by likelihood.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +11,7 @@ import numpy as np
 from ..._types import Array
 from ..._vectors import row_dots
 from ..atoms import moved
-from ..plan import Plan
 from ..schedule import DECAY
-from ..state import State
 from .covariance import Covariance
 
 _MOMENTUM = 0.7
@@ -30,28 +27,30 @@ class Momentum(NamedTuple):
 
 
 def update(
-    state: State,
-    plan: Plan,
+    atoms: Array,
+    gradient: Array,
     covariance: Covariance,
     memory: Momentum | None,
-    gradient: Array,
-    rate: float,
-) -> tuple[State, Momentum]:
-    """Turn each atom by about the rate, along its preconditioned gradient with momentum.
+    rates: Array,
+    positive: bool,
+    has_free_widths: bool,
+) -> tuple[Array, Array, Momentum]:
+    """Turn each atom by about its rate, along its preconditioned gradient with momentum.
 
     The curvature in an atom is close to the inverse of the model's covariance. Multiplying by
     that covariance whitens the problem, so that strong and weak directions learn together.
+    Returns unit atoms, their norms before they were made so, and the memory.
     """
-    atoms = state.atoms
-    if plan.positive_dict:  # entries that are held at zero take no part
+    if positive:  # entries that are held at zero take no part
         is_held = (atoms == 0) & (gradient < 0)
         gradient = np.where(is_held, 0, gradient)
     direction = covariance.times(gradient)
-    if plan.positive_dict:
+    if positive:
         direction[is_held] = 0
-    step_size = np.full((len(atoms), 1), _STEP * rate)
-    is_free = plan.learns_atom_widths and (plan.unmixes or not plan.positive_dict)
-    if is_free:  # an atom keeps its whitened length, and its width takes up the change of norm
+    step_size = _STEP * rates[:, None]
+    if (
+        has_free_widths
+    ):  # an atom keeps its whitened length, and its width takes up the change of norm
         shares = covariance.shares
         squared_lengths = shares / covariance.variances[:, None]
         direction -= atoms * (row_dots(gradient, atoms) / squared_lengths)
@@ -65,14 +64,8 @@ def update(
     weight = DECAY * old.weight + (1 - DECAY)
     squares = DECAY * old.squares + (1 - DECAY) * np.abs(row_dots(direction, gradient))
     # The floor keeps rounding from passing for a gradient, as it would with one feature.
-    typical = np.sqrt(squares / weight) + 1e-9 * (
-        1 + np.linalg.norm(gradient, axis=1, keepdims=True)
-    )
+    floor = 1e-9 * (1 + np.linalg.norm(gradient, axis=1, keepdims=True))
+    typical = np.sqrt(squares / weight) + floor
     velocity = _MOMENTUM * old.velocity + (1 - _MOMENTUM) * direction / typical
 
-    step_size[state.is_fixed(plan)] = 0
-    atoms, norms = moved(atoms, step_size * velocity, plan.positive_dict)
-    state = replace(state, atoms=atoms)
-    if is_free:
-        state = state.with_widths(state.widths * norms, plan)
-    return state, Momentum(velocity, squares, weight)
+    return *moved(atoms, step_size * velocity, positive), Momentum(velocity, squares, weight)

@@ -32,11 +32,11 @@ def _size(density: Density) -> float:
     return density.width if density.prior.degree else float(density.exceeded_with(TAIL))
 
 
-def _reshaped(density: Density, plan: Plan, change: float) -> Density:
+def _reshaped(density: Density, learns_scale: bool, change: float) -> Density:
     """Move beta. A free scale moves along, so that the prior stays as wide as it was."""
     least = density.prior.min_beta
     log_excess = np.log(density.beta - least) + change
-    if not plan.learns_scale:
+    if not learns_scale:
         return replace(density, beta=float(least + np.exp(log_excess)))
     # Beta keeps to a fine ladder, so that the tables of each rung are computed only once.
     result = replace(density, beta=float(least + np.exp(np.round(log_excess, 2))))
@@ -47,10 +47,13 @@ def neighbours(density: Density, plan: Plan) -> Neighbours:
     if not plan.learns_shape:
         return None
     try:
-        pair = _reshaped(density, plan, -_SHAPE_STEP), _reshaped(density, plan, _SHAPE_STEP)
+        pair = (
+            _reshaped(density, plan.learns_scale, -_SHAPE_STEP),
+            _reshaped(density, plan.learns_scale, _SHAPE_STEP),
+        )
         pair[0].exceeded_with(TAIL)
     except ValueError:  # a shape that states no min_beta, and is about to lose its normaliser
-        return density, _reshaped(density, plan, 2 * _SHAPE_STEP)
+        return density, _reshaped(density, plan.learns_scale, 2 * _SHAPE_STEP)
     return pair
 
 
@@ -84,12 +87,12 @@ def _anchored_widths(state: State, anchor: widths.Anchor) -> Array:
 
 
 def _shape_change(
-    density: Density, plan: Plan, pair: tuple[Density, Density], step: float
+    density: Density, learns_scale: bool, pair: tuple[Density, Density], step: float
 ) -> float:
     """`step`, held back where beta would leave its range."""
     least = 0.0 if pair[0] is density else -_SHAPE_STEP
     change = np.clip(_SHAPE_STEP * step, least, _SHAPE_STEP)
-    if plan.learns_scale:
+    if learns_scale:
         low, high = np.log(np.array(_SHAPE_RANGE) / (density.beta - density.prior.min_beta))
         change = np.clip(change, low, high)
     return float(change)
@@ -120,7 +123,9 @@ def update(
         rise = batch.shape / batch.n_rows
         square = rise**2 if square is None else DECAY * square + (1 - DECAY) * rise**2
         step = rate * rise / (square**0.5 + 1e-12)
-        density = _reshaped(density, plan, _shape_change(density, plan, pair, step))
+        density = _reshaped(
+            density, plan.learns_scale, _shape_change(density, plan.learns_scale, pair, step)
+        )
     if plan.learns_width:
         factor = scales.factor(batch.width_observed.sum(), batch.width_expected.sum(), rate)
         density = density.stretched(float(factor))

@@ -28,15 +28,15 @@ def scale_share(n_features: int) -> float:
     return min(_SHARE_OF_LENGTH * n_features**0.5, FIRST_SHARE)
 
 
-def _column_sizes(moments: Moments, plan: Plan) -> Array:
+def _column_sizes(moments: Moments, center: bool) -> Array:
     """Standard deviations. A constant column that the atoms must supply has its own size."""
     spreads = moments.column_spreads
-    return np.where(spreads > 0, spreads, np.abs(moments.means) * (not plan.center))
+    return np.where(spreads > 0, spreads, np.abs(moments.means) * (not center))
 
 
-def idle_columns(moments: Moments, plan: Plan) -> Array:
+def idle_columns(moments: Moments, center: bool) -> Array:
     """Under noise per feature, the columns that hold nothing to explain. Atoms are zero there."""
-    idle = _column_sizes(moments, plan) == 0
+    idle = _column_sizes(moments, center) == 0
     return idle & ~idle.all()
 
 
@@ -53,20 +53,24 @@ def initial(moments: Moments, plan: Plan, scale_share: float) -> tuple[float, Ar
         return plan.sigma if isinstance(plan.sigma, float) else share * moments.spread, ones
     if plan.noise_rule == "given":
         return _split(np.asarray(plan.sigma), ones == 0)
-    sizes = _column_sizes(moments, plan)
+    sizes = _column_sizes(moments, plan.center)
     return _split(share * sizes, sizes == 0)
 
 
 def restarted(state: State, plan: Plan, columns: Array) -> tuple[float, Array]:
     """Sigma and the column scales, with these columns back where learning sets out."""
-    sizes = _column_sizes(state.moments, plan)
+    sizes = _column_sizes(state.moments, plan.center)
     sigmas = np.where(columns, FIRST_SHARE * sizes, state.sigma * state.column_scales)
     return _split(sigmas, sizes == 0)
 
 
 def floor(state: State, plan: Plan) -> Array | float:
     """The least that learning gives."""
-    size = _column_sizes(state.moments, plan) if plan.noise_per_feature else state.moments.spread
+    size = (
+        _column_sizes(state.moments, plan.center)
+        if plan.noise_per_feature
+        else state.moments.spread
+    )
     return FLOOR * size
 
 
@@ -96,5 +100,5 @@ def update(state: State, plan: Plan, observed: Array, expected: Array, rate: flo
 def slope(state: State, plan: Plan, gradient: Array) -> Slope:
     """From the gradient in the logarithm of each feature's sigma."""
     if plan.noise_per_feature:
-        gradient = np.where(idle_columns(state.moments, plan), 0, gradient)
+        gradient = np.where(idle_columns(state.moments, plan.center), 0, gradient)
     return Slope(np.log(state.sigma * state.column_scales), gradient)
