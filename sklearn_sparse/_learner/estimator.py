@@ -390,7 +390,7 @@ class SparseCodingLearner(
             for new, rows in stream(previous, plan, data, weights, seed):
                 if state is None:
                     self._check_model(new, plan)
-                state, recent = new, np.vstack([recent, rows])[-64:]
+                state, recent = new, np.vstack([recent, rows])[-256:]
                 self._publish(state, plan, dtype)
             if state is None:
                 raise ValueError(_ALL_WILD if data.n_rows > 0 else NO_ROWS)
@@ -404,7 +404,7 @@ class SparseCodingLearner(
                 fit_warnings.wild_rows(state.n_wild - n_wild_before),
                 fit_warnings.mixed_units(self, state, plan),
                 fit_warnings.noise_at_floor(self, state, plan),
-                fit_warnings.zero_codes(state, used) if len(recent) == 64 else None,
+                fit_warnings.zero_codes(state, used) if len(recent) >= 64 else None,
             ]
         )
         return self

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from .._data.rows import Rows
 from .._types import Array
 from . import batches, fixed_atoms, monitor, schedule
@@ -52,8 +54,9 @@ def begin(plan: Plan, data: Survey, seed: int, previous: State | None) -> State:
         )
         if state.converged:  # the data or the parameters may have changed since
             progress = replace(state.progress, level=min(state.progress.level, 1))
-            # A new stage is anchored here, and not where the earlier data had put the atoms.
-            state = replace(state, stage=final_stage(plan), progress=progress, mean_weights=None)
+            state = replace(state, progress=progress, mean_weights=None)
+            if not np.array_equal(moments.scatter, previous.moments.scatter):
+                state = replace(state, stage=final_stage(plan))  # the old data's anchors go
     return replace(
         state, converged=not plan.learns_anything, n_wild=data.n_wild, explained_variance=None
     )

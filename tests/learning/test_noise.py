@@ -48,7 +48,10 @@ def test_columns_may_have_any_units(sigma):
 
 def test_a_sigma_for_each_column_gives_what_standardising_gives():
     wine = load_wine().data
-    model, standard = learner("scale_per_feature").fit(wine), learner("scale").fit(scale(wine))
+    model, standard = (
+        learner("scale_per_feature", tol=2).fit(wine),
+        learner("scale", tol=2).fit(scale(wine)),
+    )
     np.testing.assert_allclose(model.sigma_, 0.035 * 13**0.5 * wine.std(axis=0))
     ours = (rebuilt(model, wine) - wine.mean(axis=0)) / wine.std(axis=0)
     np.testing.assert_allclose(ours, rebuilt(standard, scale(wine)), atol=1e-6)
@@ -100,6 +103,7 @@ def test_a_few_dead_columns_among_hundreds_are_not_taken_for_other_units():
 def test_a_sigma_at_its_floor_says_so():
     with (
         pytest.warns(UserWarning, match="very different units"),
+        pytest.warns(UserWarning, match="atoms are unused"),
         pytest.warns(UserWarning, match="sigma stopped at its floor.*learn_per_feature"),
     ):
         SparseCodingLearner(sigma="learn", random_state=0).fit(load_breast_cancer().data)

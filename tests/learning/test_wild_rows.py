@@ -258,7 +258,6 @@ def test_a_stream_knows_a_lone_sentinel_by_its_value(unit, value):
         SparseCodingLearner(2, random_state=0).partial_fit(rows)
 
 
-@pytest.mark.filterwarnings("ignore:Every code")  # its last few rows may hold no spike
 def test_a_stream_of_whole_numbers_keeps_its_spikes():
     rng = np.random.default_rng(0)
     spikes = (rng.random((2560, 16)) < 0.001) * rng.integers(100, 900, (2560, 16))
