@@ -75,7 +75,7 @@ def _waveforms(attributes: Saved, private: Saved) -> None:
         return
     n_atoms, n_channels = len(attributes["components_"]), len(attributes["level_"])
     attributes["noise_filter_"] = np.eye(n_channels)[None]
-    attributes["jitter_"], attributes["variation_"] = np.zeros((2, n_atoms))
+    private["jitter"], private["variation"] = np.zeros((2, n_atoms))
     attributes["least_log_odds_"] = -np.inf
     endless, zeros = np.full(n_channels, np.inf), np.zeros(n_channels)
     private["longest_run"] = endless

@@ -42,7 +42,10 @@ class _Tile(NamedTuple):
 
 
 class Coder:
-    """Takes and gives values in the signals' units, and works in sigmas."""
+    """Takes and gives values in the signals' units, and works in sigmas.
+
+    `doubtful` gathers the signals in which a solver fell short, or two tiles disagreed.
+    """
 
     def __init__(
         self,
@@ -56,16 +59,17 @@ class Coder:
         self.model = replace(model, sigma=1.0, amplitude_scale=model.amplitude_scale / model.sigma)
         self.unit, self.level, self.length = model.sigma, level, model.whitened.shape[1]
         self.not_data, self.signals, self.n_jobs, self.verbose = not_data, signals, n_jobs, verbose
+        self.doubtful: set[int] = set()
 
-    def codes(self) -> tuple[list[Activations], set[int]]:
-        """Each signal's lasso codes, and the signals whose codes could not be verified."""
+    def codes(self) -> list[Activations]:
+        """Each signal's lasso codes."""
         model = self.model
         return self._found(
             lambda strip: solve_lasso(strip, model.whitened, model.penalty, model.positive)
         )
 
-    def events(self, joined: Array) -> tuple[list[Events], set[int]]:
-        """Each signal's events, and the signals where the search fell short. See `joined_lags`."""
+    def events(self, joined: Array) -> list[Events]:
+        """Each signal's events. See `joined_lags`."""
 
         def find(strip: Strip) -> tuple[Events, Array]:
             found, unfinished = find_events(strip, self.model)
@@ -84,16 +88,16 @@ class Coder:
             baseline[is_flat] = values[is_flat]
             results[item][start:stop] = baseline[start - first : stop - first]
 
-        self._run(lambda parts: parts.baseline, collect)
+        self._run(lambda parts: (parts.baseline, np.zeros(0)), collect)
 
     def bounds(self, n_atoms: int) -> Array:
         """A lower bound on each signal's log-likelihood."""
         totals = np.zeros(len(self.signals))
 
-        def work(parts: Parts) -> Array:
-            events, _ = find_events(parts.whitened, self.model)
+        def work(parts: Parts) -> tuple[Array, Array]:
+            events, unfinished = find_events(parts.whitened, self.model)
             jacobian = parts.whitened.observed.sum(axis=1) * math.log(self.unit)
-            return bound_terms(parts, self.model, events, n_atoms) - jacobian
+            return bound_terms(parts, self.model, events, n_atoms) - jacobian, unfinished
 
         def collect(tile: _Tile, shift: int, terms: Array) -> None:
             # The first tile has the terms of the gap before it, where the noise is filled in.
@@ -103,30 +107,28 @@ class Coder:
         self._run(work, collect)
         return totals
 
-    def _found(self, solve: Callable[[Strip], tuple[Found, Array]]) -> tuple[list[Found], set[int]]:
+    def _found(self, solve: Callable[[Strip], tuple[Found, Array]]) -> list[Found]:
         """`solve` gives what it finds in a strip, and the positions where that is not trusted."""
         parts: list[list[Found]] = [[] for _ in self.signals]
-        doubtful: set[int] = set()
         seams: dict[int, Array] = {}
 
-        def collect(tile: _Tile, shift: int, result: tuple[Found, Array]) -> None:
-            (found, failures), (item, start, stop) = result, tile.core
+        def collect(tile: _Tile, shift: int, found: Found) -> None:
+            item, start, stop = tile.core
             # An event may start before its signal does.
             first, last = (start or 1 - self.model.atoms.shape[1]) + shift, stop + shift
             own = found.where(slice(*np.searchsorted(found.position, [first, last])))
             amplitude = own.amplitude * self.unit / self.model.norms[own.atom]
             parts[item].append(own._replace(position=own.position - shift, amplitude=amplitude))
-            disagrees = start > 0 and not np.allclose(
+            if start > 0 and not np.allclose(
                 self._around(found, first), seams.pop(item), rtol=0, atol=_AGREEMENT
-            )
-            if disagrees or np.any((first <= failures) & (failures < last + self.length)):
-                doubtful.add(item)
+            ):
+                self.doubtful.add(item)
             if stop < len(self.signals[item]):
                 seams[item] = self._around(found, last)
 
         self._run(lambda parts: solve(parts.whitened), collect)
         columns = [map(np.concatenate, zip(*each, strict=True)) for each in parts]
-        return [type(parts[0][0])(*each) for each in columns], doubtful
+        return [type(parts[0][0])(*each) for each in columns]
 
     def _around(self, found: Activations | Events, seam: int) -> Array:
         """The activations that are felt across a seam, as a dense array."""
@@ -146,23 +148,32 @@ class Coder:
                 yield _Tile(Piece(item, start, stop), piece)
 
     def _run(
-        self, work: Callable[[Parts], Any], collect: Callable[[_Tile, int, Any], None]
+        self, work: Callable[[Parts], tuple[Any, Array]], collect: Callable[[_Tile, int, Any], None]
     ) -> None:
-        """`work` gets the parts of a strip. `collect` gets each of the strip's tiles in order,
-        what to add to a position in the tile's signal to get that in the strip, and the result.
+        """`work` gets the parts of a strip, and gives a result and the positions where it failed.
+
+        `collect` gets each of the strip's tiles in order, what to add to a position in the tile's
+        signal to get that in the strip, and the result.
         """
         tiles = list(self._tiles())
         runs = group((tile.piece for tile in tiles), self.length, _CORE_LENGTHS * self.length // 2)
         in_order = iter(tiles)
 
-        def work_on(pieces: list[Piece]) -> tuple[Array, Any]:
+        def work_on(pieces: list[Piece]) -> tuple[Array, Any, Array]:
             values = [self.signals[item][start:stop] for item, start, stop in pieces]
             values = list(map(self.not_data.as_nan, values))
             strip = make_strip(values, self.length, self.level, self.unit)
-            return strip.bounds[:, 0], work(find_parts(strip, self.model))
+            parts, unfinished = find_parts(strip, self.model)
+            result, failures = work(parts)
+            return strip.bounds[:, 0], result, np.r_[unfinished, failures]
 
-        def collect_all(pieces: list[Piece], done: tuple[Array, Any]) -> None:
-            for piece, start in zip(pieces, done[0].tolist(), strict=True):
-                collect(next(in_order), start - piece.start, done[1])
+        def collect_all(pieces: list[Piece], done: tuple[Array, Any, Array]) -> None:
+            starts, result, failures = done
+            for piece, start in zip(pieces, starts.tolist(), strict=True):
+                tile, shift = next(in_order), start - piece.start
+                collect(tile, shift, result)
+                first, last = tile.core.start - self.length, tile.core.stop + self.length
+                if np.any((first + shift <= failures) & (failures < last + shift)):
+                    self.doubtful.add(piece.item)
 
         run_tasks(work_on, collect_all, list(runs), self.n_jobs, self.verbose)

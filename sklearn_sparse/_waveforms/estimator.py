@@ -110,11 +110,6 @@ class ConvolutionalLearner(
     noise_filter_ : ndarray of shape (n_lags, n_channels, n_channels)
         Whitens the noise: sample t becomes the sum over k of ``x[t - k] @ noise_filter_[k]``. Its
         first matrix has the determinant 1. For white noise it is just the identity.
-    jitter_ : ndarray of shape (n_components,)
-        How far each atom's events lie from the samples (RMS). Zero if noise explains that, and
-        amplitudes are then fitted on the samples.
-    variation_ : ndarray of shape (n_components,)
-        What a typical event of each atom leaves unexplained, as a share of its size.
     least_log_odds_ : float
         `events` leaves out those below it. It is above zero if `fit` saw few faint events.
     beta_ : float
@@ -270,7 +265,9 @@ class ConvolutionalLearner(
             - "log_odds": for the event against its absence, given the other events (natural log).
               A burst of noise around it lowers them.
         """
-        events = self._checked(*self._coder(self._read(X)).events(self.joined_lags_))
+        coder = self._coder(self._read(X))
+        events = self._rescaled(coder.events(self.joined_lags_))
+        self._warn_if_doubtful(coder)
         return event_table(events, peak_times(np.atleast_3d(self.components_)))
 
     def transform(self, X: Any) -> Any:
@@ -294,11 +291,11 @@ class ConvolutionalLearner(
             to ``n_samples − 1``. Signals of different lengths give a list of one-row matrices.
         """
         signals = self._read(X, same_columns=True)
-        codes = self._checked(*self._coder(signals).codes())
-        lengths, form = (
-            list(map(len, signals.arrays)),
-            (self.components_.shape, signals.items.dtype),
-        )
+        coder = self._coder(signals)
+        codes = self._rescaled(coder.codes())
+        self._warn_if_doubtful(coder)
+        lengths = list(map(len, signals.arrays))
+        form = self.components_.shape, signals.items.dtype
         if len(set(lengths)) == 1:
             return sparse_rows(codes, lengths[0], *form)
         return [sparse_rows([each], n, *form) for each, n in zip(codes, lengths, strict=True)]
@@ -343,7 +340,9 @@ class ConvolutionalLearner(
         """
         signals = self._read(X)
         result, views = signals.empty_like()
-        self._coder(signals).baselines(views)
+        coder = self._coder(signals)
+        coder.baselines(views)
+        self._warn_if_doubtful(coder)
         return result
 
     def score_samples(self, X: Any) -> Array:
@@ -365,7 +364,10 @@ class ConvolutionalLearner(
         bounds : ndarray of shape (n_signals,)
             Missing values are integrated out.
         """
-        return self._coder(self._read(X, same_columns=True)).bounds(len(self.components_))
+        coder = self._coder(self._read(X, same_columns=True))
+        bounds = coder.bounds(len(self.components_))
+        self._warn_if_doubtful(coder)
+        return bounds
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`. Higher is better, so a search needs no labels.
@@ -486,13 +488,15 @@ class ConvolutionalLearner(
         self.beta_, self.amplitude_scale_ = model.beta, model.amplitude_scale * unit
         self.baseline_time_, self.level_ = model.baseline_time, sample.level
         self.noise_filter_, self._not_data = model.noise_filter, sample.not_data
-        self.jitter_, self.variation_ = np.pad([model.jitter, model.variation], ((0, 0), unused))
+        self._jitter, self._variation = np.pad([model.jitter, model.variation], ((0, 0), unused))
         self.joined_lags_ = np.pad(state.joined_lags, (unused, unused, (0, 0)))
         self.least_log_odds_ = model.least_log_odds
         self.penalty_ = self._model().penalty
 
     def _warn_about(self, state: State) -> None:
         n_unused = self.n_components - np.count_nonzero(state.counts)
+        if state.was_cut_short:
+            self._warn_of_codes("the last step of fit")
         if not self.converged_:
             message = f"fit stopped at max_iter={self.max_iter} before it converged. Raise it."
             warn(message, ConvergenceWarning)
@@ -519,8 +523,8 @@ class ConvolutionalLearner(
             self.amplitude_scale_,
             self.baseline_time_,
             bool(self.positive_code),
-            self.jitter_[used],
-            self.variation_[used],
+            self._jitter[used],
+            self._variation[used],
             self.least_log_odds_,
         )
 
@@ -545,15 +549,19 @@ class ConvolutionalLearner(
             self._model(), self.level_, self._not_data, signals.arrays, self.n_jobs, self.verbose
         )
 
-    def _checked(self, found: list[Found], doubtful: set[int]) -> list[Found]:
-        """Warn of the doubtful signals, and give the amplitudes as multiples of `components_`."""
-        if doubtful:
-            warn(
-                f"The codes of {len(doubtful)} of {len(found)} signals could not be verified as "
-                f"optimal at beta={self.beta_:.4g} and sigma={self.sigma_:.4g}. A larger sigma "
-                "makes the problem easier.",
-                ConvergenceWarning,
-            )
+    def _warn_if_doubtful(self, coder: Coder) -> None:
+        if coder.doubtful:
+            self._warn_of_codes(f"{len(coder.doubtful)} of {len(coder.signals)} signals")
+
+    def _warn_of_codes(self, whose: str) -> None:
+        warn(
+            f"The codes of {whose} could not be verified as optimal at beta={self.beta_:.4g} and "
+            f"sigma={self.sigma_:.4g}. A larger sigma makes the problem easier.",
+            ConvergenceWarning,
+        )
+
+    def _rescaled(self, found: list[Found]) -> list[Found]:
+        """With the amplitudes as multiples of `components_`."""
         norms = np.linalg.norm(self.components_.reshape(len(self.components_), -1), axis=1)
         return [each._replace(amplitude=each.amplitude / norms[each.atom]) for each in found]
 
@@ -566,11 +574,17 @@ class ConvolutionalLearner(
         if "_not_data" not in attributes:
             return {}
         placeholders, longest_run = attributes.pop("_not_data")
-        return {"placeholders": placeholders._asdict(), "longest_run": longest_run}
+        return {
+            "placeholders": placeholders._asdict(),
+            "longest_run": longest_run,
+            "jitter": attributes.pop("_jitter"),
+            "variation": attributes.pop("_variation"),
+        }
 
     def _load_private(self, saved: dict[str, Any]) -> None:
         if saved:
             self._not_data = NotData(Placeholders(**saved["placeholders"]), saved["longest_run"])
+            self._jitter, self._variation = saved["jitter"], saved["variation"]
 
     def _has_progress(self, before: dict[str, Any]) -> bool:
         return vars(self).get("components_") is not before.get("components_")

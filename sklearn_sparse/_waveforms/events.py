@@ -45,24 +45,25 @@ def take_apart(strip: Strip, model: Model, events: Activations) -> Parts:
     return Parts(baseline, noise, whitened.less(whitened_baseline), whitened_baseline, terms)
 
 
-def find_parts(strip: Strip, model: Model) -> Parts:
+def find_parts(strip: Strip, model: Model) -> tuple[Parts, Array]:
     """Take the strip apart, and find events in what the baseline leaves, in turn.
 
     Large events come first, or small ones would be spent on the baseline's early errors. The
     rounds depend on the model alone, so the result does not depend on how a signal is cut.
+    Also returns the positions at which the last search was cut short.
     """
     prices, events, length = model.prices, Activations.none(), model.atoms.shape[1]
     parts = take_apart(strip, model, events)
     if model.baseline_time is None and is_white(model.noise_filter):
-        return parts
+        return parts, events.position
     # A quick baseline takes more of each event at first, and needs more rounds to give it back.
     step = min(4 * (model.baseline_time or math.inf) / length, _COST_STEP)
     n_early = int(max(math.log(model.amplitude_scale**2 / 2 / prices.cost, step), 0))
     for power in (*range(n_early, 0, -1), 0, 0):
         raised = prices._replace(cost=prices.cost * step**power)
-        events, _ = search_events(parts.whitened, model.whitened, raised, events)
+        events, unfinished = search_events(parts.whitened, model.whitened, raised, events)
         parts = take_apart(strip, model, events)
-    return parts
+    return parts, unfinished
 
 
 def find_events(whitened: Strip, model: Model) -> tuple[Activations, Array]:

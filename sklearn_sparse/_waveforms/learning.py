@@ -29,11 +29,15 @@ class Learning:
 
     def steps(self) -> Iterator[State]:
         """The best state so far, after each step. It ends when learning has converged."""
-        state = self.update.start()
+        state = self.update.start(self.plan.fit_filter)
+        if has_rhythm := self.update.hides_events(state):
+            state = self.update.start(fit_filter=False)
         if self.plan.given_atoms is None:
             first = next(self._proposals(state, min(self.plan.n_atoms, _FIRST_ATOMS)))
             state = state.with_more(first).without(np.arange(1 + len(first)) == 0)
-        state = yield from self._settle(state)
+        if has_rhythm:  # the atoms take it first, and the filter gets what they leave
+            state = yield from self._settle(state, fit_filter=False)
+        state = yield from self._settle(state, self.plan.fit_filter)
         most_atoms, n_idle = 0, 0
         while self.plan.fit_atoms:
             better = self._pruned(state)
@@ -43,9 +47,9 @@ class Learning:
                 better = self._extended(state)
             if better is None:
                 return
-            state = yield from self._settle(better)
+            state = yield from self._settle(better, self.plan.fit_filter)
 
-    def _settle(self, state: State) -> Generator[State, None, State]:
+    def _settle(self, state: State, fit_filter: bool) -> Generator[State, None, State]:
         """Events come and go as wholes, so steps may cycle and not shrink. That ends it too."""
         moves: list[float] = []
         while True:
@@ -53,7 +57,7 @@ class Learning:
             if len(moves) >= _TRIAL_STEPS - 1 and (fewer := self._merged(state)) is not state:
                 state, moves = fewer, [math.inf] * (_TRIAL_STEPS - 1)
             state, move = self.update.atoms(state)
-            state = self.update.noise(state)
+            state = self.update.noise(state, fit_filter)
             yield state
             change = abs(state.model.penalty / before.penalty - 1)
             is_steady = change < _STEADY and state.model.baseline_time == before.baseline_time

@@ -12,6 +12,8 @@ from .strips import Strip
 _LOUD = 2  # a block with more than so many times the noise's variance counts for less
 _GLITCH = 4  # a block's variance is capped at so many times the 90% quantile
 _NEARBY = 32  # samples, over which it is judged whether there is only noise
+_SPARSE = 0.75  # mean size over RMS. Gaussian noise has 0.8, and a sine 0.9.
+_REPEATS = 0.5  # the rise of the autocorrelation, from its trough to a period
 _TIMES = 2.0 ** np.arange(-1, 4)  # the baseline's time scales, in atom lengths
 
 
@@ -61,13 +63,25 @@ def local_variances(residual: Array, is_usable: Array) -> Array:
     return np.where(is_usable, sums.clip(0) / counts.clip(1e-9), np.inf)
 
 
-def quiet_limit(variances: Array) -> float:
-    """The local variance up to which there is only noise, even if events are common."""
-    return _LOUD * _quantile(variances, 0.25)
+def is_quiet(variances: Array) -> Array:
+    """Which local variances are those of noise alone, even if events are common."""
+    return variances <= _LOUD * _quantile(variances, 0.25)
 
 
-def glitch_limit(variances: Array) -> float:
-    return _GLITCH * _quantile(variances, 0.9)
+def is_ordinary(variances: Array) -> Array:
+    """Which local variances are not those of a glitch."""
+    return variances <= _GLITCH * _quantile(variances, 0.9)
+
+
+def is_pulse_train(values: Array, is_usable: Array, longest_period: int) -> bool:
+    """Whether a channel repeats, unlike noise, and rests at one level in between, unlike hum."""
+    sizes = np.abs(values[is_usable] - np.median(values[is_usable]))
+    if not sizes.mean() < _SPARSE * np.sqrt(np.mean(sizes**2)):
+        return False
+    centred = (values - values[is_usable].mean()) * is_usable
+    products = np.array([centred[lag:] @ centred[:-lag] for lag in range(1, longest_period + 1)])
+    rise = np.max(products - np.minimum.accumulate(products))
+    return bool(rise > _REPEATS * (centred @ centred))
 
 
 def _quantile(variances: Array, share: float) -> float:

@@ -125,7 +125,8 @@ def _is_part_of_another(model: Model, events: Activations, joined: Array) -> Arr
     midway = (a + b) * (products[j, lags // 2, j] + products[j, (lags + 1) // 2, j]) / 2
     energy = a**2 + b**2 + 2 * a * b * products[j, lags, j]
     is_wide = (reach > 0) & (midway**2 > (1 - np.minimum(reach, 0.5) ** 2) * energy)
-    is_part = is_usual | is_faint | is_alike | ((j == k) & (is_wide | (lags == 1)))
+    is_beside = lags <= np.where(model.jitter[j] > 0, _MOST_DELAY, 1)  # a delay would do as well
+    is_part = is_usual | is_faint | is_alike | ((j == k) & (is_wide | is_beside))
     return np.bincount(smaller[is_part], minlength=len(sizes)) > 0
 
 

@@ -64,9 +64,9 @@ def sparse_rows(
     n_positions = n_samples + shape[1] - 1
     columns = atom * n_positions + position + shape[1] - 1
     size = len(codes), shape[0] * n_positions
-    # Many of scikit-learn's estimators take only 32-bit indices, which csr_matrix picks if it can.
-    rows = sparse.csr_matrix((amplitude, (items, columns)), size, dtype=dtype)
-    return csr_type()(rows)
+    # Many of scikit-learn's estimators take only 32-bit indices.
+    places = np.array([items, columns], sparse.get_index_dtype(maxval=max(size)))
+    return csr_type()(sparse.csr_array((amplitude, tuple(places)), size, dtype=dtype))
 
 
 def read_rows(rows: Any, shape: tuple[int, ...]) -> tuple[list[Activations], int, Any]:

@@ -23,6 +23,7 @@ class State:
     signals: list[Strip]  # whitened, and without their baselines
     events: list[Events]
     joined_lags: Array
+    was_cut_short: bool = False  # whether the search for these events reached its limit on moves
 
     @cached_property
     def activations(self) -> list[Activations]:

@@ -22,7 +22,7 @@ from .sampling import Sample
 from .search import search_events
 from .state import State
 from .strips import Strip
-from .whitening import fit_filter, unwhiten_atoms, white_filter
+from .whitening import fit_filter, unwhiten_atoms, white_filter, whiten
 
 # These are shares of the signal's size where it is loud.
 _FIRST_SIGMA, _FIRST_VARIATION, _LEAST_NOISE = 0.1, 0.3, 0.005
@@ -57,7 +57,7 @@ class Updates:
         self.shows_noise = is_live & is_complete
         self.has_holes = is_complete.sum() < sum(np.diff(each.bounds).sum() for each in self.strips)
 
-    def start(self) -> State:
+    def start(self, fit_filter: bool) -> State:
         """No events yet. All of the signal counts as noise, so the clearest will come first."""
         plan, n_channels, atoms = self.plan, len(self.rounding), self.plan.given_atoms
         atoms = np.zeros((1, plan.length, n_channels)) if atoms is None else atoms
@@ -81,9 +81,8 @@ class Updates:
         louds[is_constant] = max(louds.max(), _SILENCE)
         self.least_noise = np.maximum(self.rounding, _LEAST_NOISE * louds) ** 2
         added = np.maximum(self.rounding, _FIRST_VARIATION * louds) ** 2
-        for _ in range(2 * plan.fit_filter):  # the first filter shows where the signal is quiet
-            nearby = noise.local_variances(np.concatenate(state.residuals), self.shows_noise)
-            state = self._filter(state, parts, nearby <= noise.quiet_limit(nearby), added)
+        for _ in range(2 * fit_filter):  # the first filter shows where the signal is quiet
+            state = self._filter(state, parts, noise.is_quiet(self._nearby(state)), added)
         variances, counts = self.block_variances(state)
         counts *= self.is_live
         loud = math.sqrt(np.quantile(variances[counts > 0], 0.99))
@@ -91,19 +90,29 @@ class Updates:
         sigma = max(sigma, _FIRST_SIGMA * loud * plan.fit_atoms)
         return state.with_model(sigma=sigma, amplitude_scale=sigma * math.sqrt(plan.length))
 
+    def hides_events(self, state: State) -> bool:
+        """Whether the first filter predicts pulses. It learns a steady rhythm as it does a hum."""
+        if len(taps := state.model.noise_filter) == 1:
+            return False
+        values = np.concatenate([each.noise for each in self.taken_apart(state)[1]])
+        predicted = values - whiten(values, taps) @ np.linalg.inv(taps[0])
+        is_quiet = noise.is_quiet(self._nearby(state))
+        return any(noise.is_pulse_train(each, is_quiet, 2 * len(taps)) for each in predicted.T)
+
     def events(self, state: State) -> State:
         """Find the events, with one for each occurrence."""
 
-        def search(signal: Strip, events: Events) -> Activations:
-            return search_events(signal, model.whitened, model.prices, events.undelayed)[0]
+        def search(signal: Strip, events: Events) -> tuple[Activations, Array]:
+            return search_events(signal, model.whitened, model.prices, events.undelayed)
 
         def reduce(signal: Strip, found: Activations) -> Events:
             return occurrences(signal, model, found, joined, model.prices.ridge)
 
         model = state.model
-        found = self._each(search, state.signals, state.events)
+        found, unfinished = zip(*self._each(search, state.signals, state.events), strict=True)
         joined = joined_lags(model.whitened, found, self.n_positions)
-        return replace(state, events=self._each(reduce, state.signals, found), joined_lags=joined)
+        events = self._each(reduce, state.signals, list(found))
+        return State(model, state.signals, events, joined, any(map(len, unfinished)))
 
     def atoms(self, state: State) -> tuple[State, float]:
         """Also returns how far the atoms moved, squared, over their sampling variance."""
@@ -134,7 +143,7 @@ class Updates:
         jitters = jitter(fitted.whitened, state.all_events, model.sigma)
         return state.with_model(atoms=unit_waveforms(atoms), jitter=jitters), float(move)
 
-    def noise(self, state: State) -> State:
+    def noise(self, state: State, fit_filter: bool) -> State:
         """Also the baseline, and the prior: the events' rate, size and variation."""
         plan, (state, parts) = self.plan, self.taken_apart(state)
         model, time = state.model, state.model.baseline_time
@@ -143,8 +152,8 @@ class Updates:
             time = noise.baseline_time(
                 self.strips, rests, plan.length, time, self.least_noise.min()
             )
-        nearby = noise.local_variances(np.concatenate(state.residuals), self.shows_noise)
-        quiet = nearby[nearby <= noise.quiet_limit(nearby)]
+        nearby = self._nearby(state)
+        quiet = nearby[noise.is_quiet(nearby)]
         level = float(quiet.mean()) if len(quiet) else model.sigma**2
         varied = variation(model.whitened, state.events, state.residuals, level)
         # The atoms' variation counts as white noise. Otherwise the filter would stress what is
@@ -152,8 +161,8 @@ class Updates:
         sizes = state.by_atom(np.square) * (varied.clip(0, _MOST_VARIATION) / model.norms) ** 2
         n_lengths = max(state.counts.sum(), self.n_positions / (2 * plan.length))
         added = self.least_noise + sizes @ np.mean(model.atoms**2, axis=1) / n_lengths
-        if plan.fit_filter:
-            state = self._filter(state, parts, nearby <= noise.glitch_limit(nearby), added)
+        if fit_filter:
+            state = self._filter(state, parts, noise.is_ordinary(nearby), added)
 
         sigma, amplitudes = plan.sigma or self._sigma(state, added), state.all_events.amplitude
         n_places = self.n_positions * len(model.atoms)
@@ -174,6 +183,9 @@ class Updates:
     def block_variances(self, state: State) -> Array:
         pairs = zip(self.strips, state.residuals, strict=True)
         return np.hstack([noise.block_variances(*pair, self.plan.length) for pair in pairs])
+
+    def _nearby(self, state: State) -> Array:
+        return noise.local_variances(np.concatenate(state.residuals), self.shows_noise)
 
     def _each(self, function: Callable[..., Any], *lists: list[Any]) -> list[Any]:
         """`function` of each strip's entry in each list."""

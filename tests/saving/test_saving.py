@@ -169,7 +169,7 @@ LATER_ATTRIBUTES = {
 }
 LATER_ATTRIBUTES |= dict.fromkeys(
     ["waveforms, format 3", "waveforms in two channels, format 3"],
-    ["jitter_", "least_log_odds_", "noise_filter_", "variation_"],
+    ["least_log_odds_", "noise_filter_"],
 )
 
 

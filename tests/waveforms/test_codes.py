@@ -46,10 +46,20 @@ def test_codes_that_are_not_optimal_are_reported(model, monkeypatch):
         model.transform(PLANTED.X)
 
 
-def test_a_search_that_runs_out_of_moves_is_reported(model, monkeypatch):
+@pytest.mark.parametrize("method", ["events", "transform", "baseline", "score"])
+def test_a_search_that_runs_out_of_moves_is_reported(model, monkeypatch, method):
     monkeypatch.setattr(search, "_MOST_MOVES", 1)
+    with pytest.warns(ConvergenceWarning, match="4 of 5 signals could not be verified"):
+        getattr(model, method)([*PLANTED.X, np.full(1500, np.nan)])
+
+
+@pytest.mark.filterwarnings("ignore:No waveform stands out")
+def test_fit_and_a_score_without_baseline_report_it_too(monkeypatch):
+    monkeypatch.setattr(search, "_MOST_MOVES", 1)
+    with pytest.warns(ConvergenceWarning, match="last step of fit could not be verified"):
+        model = with_atoms(PLANTED.waveforms, fit_baseline=False).fit(PLANTED.X)
     with pytest.warns(ConvergenceWarning, match="4 of 4 signals could not be verified"):
-        model.events(PLANTED.X)
+        model.score(PLANTED.X)
 
 
 @pytest.mark.parametrize("norm", [1 - 1e-7, 1 + 1e-7, 0.9, 1.1])

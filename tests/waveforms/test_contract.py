@@ -1,7 +1,11 @@
 """scikit-learn's contract, saving, progress and bad input."""
 
+import os
 import pickle
 import pickletools
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -99,6 +103,49 @@ def test_progress_is_shown_only_on_request(capsys):
     learner(verbose=1).fit(X).events(X)
     printed = capsys.readouterr().err
     assert "sigma=" in printed and "100%" in printed
+
+
+ENDLESS = """
+import os, signal, threading
+from sklearn_sparse._kernels import interrupts
+from sklearn_sparse._waveforms import search
+from tests.waveforms.helpers import small, with_atoms
+signal.signal(signal.SIGINT, signal.default_int_handler)
+planted = small(n_signals=1)
+model = with_atoms(planted.waveforms).fit(planted.X)
+events, compiled = model.events(planted.X), search._search
+
+def press_ctrl_c():
+    os.kill(os.getpid(), signal.SIGINT)
+    interrupts._LAST_ASKED[:] = [0] * len(interrupts._LAST_ASKED)  # as if a second had passed
+
+def endless(coding, active, candidates, prices):
+    coding.moves_left[:] = 10**15
+    coding.squared_norms[:] = 0  # so each new event looks like a gain, and is taken out again
+    threading.Timer(0.05, press_ctrl_c).start()
+    compiled(coding, active, candidates, prices)
+    os._exit(1)
+
+search._search = endless
+for method in model.fit, model.events, model.transform, model.baseline, model.score:
+    try:
+        method(planted.X)
+    except KeyboardInterrupt:
+        print(method.__name__)
+search._search = compiled
+assert (model.events(planted.X) == events).all()
+"""
+
+
+@pytest.mark.skipif(os.name == "nt", reason="os.kill cannot send Ctrl-C there")
+def test_ctrl_c_stops_each_method_within_a_search_and_leaves_the_model_whole():
+    command, root = [sys.executable, "-c", ENDLESS], Path(__file__).parents[2]
+    printed = subprocess.check_output(command, cwd=root, text=True, timeout=300)
+    assert printed.split() == ["fit", "events", "transform", "baseline", "score"]
+
+
+def test_activations_have_the_indices_that_all_estimators_take(model):
+    assert model.transform(X).indices.dtype == np.int32
 
 
 def test_too_few_steps_warn():

@@ -125,7 +125,7 @@ def test_a_shape_between_two_atoms_is_one_occurrence():
 def test_a_steady_rhythm_within_an_atoms_length_is_not_joined():
     pulse = np.sin(np.linspace(0, 2 * np.pi, 10))[None]
     X = beats(pulse.repeat(80, axis=0), 15)
-    model = with_atoms(np.pad(pulse, ((0, 0), (0, 20))), sigma=0.05, noise="white").fit(X)
+    model = with_atoms(np.pad(pulse, ((0, 0), (0, 20))), sigma=0.05).fit(X)
     assert model.events(X)["position"].tolist() == list(range(0, 1200, 15))
 
 
@@ -164,9 +164,9 @@ def test_the_fit_does_not_depend_on_threads(monkeypatch):
 def test_a_long_signal_is_sampled(monkeypatch):
     planted, sizes, start = small(n_signals=1, n_samples=90_000), [], updates.Updates.start
 
-    def spy(self):
+    def spy(self, fit_filter):
         sizes.append(sum(strip.observed.sum() for strip in self.strips))
-        return start(self)
+        return start(self, fit_filter)
 
     monkeypatch.setattr(updates.Updates, "start", spy)
     monkeypatch.setattr(sampling, "_MOST_VALUES", 1)

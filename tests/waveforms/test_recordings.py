@@ -6,7 +6,7 @@ from scipy.linalg import toeplitz
 from scipy.signal import lfilter
 from scipy.stats import multivariate_normal
 
-from benchmarks.signals import FLAWS, flawed_spikes, hats
+from benchmarks.signals import FLAWS, count_matches, flawed_spikes, hats
 from sklearn_sparse._waveforms import regression, whitening
 from sklearn_sparse._waveforms.products import Activations
 from tests.helpers import with_holes
@@ -42,6 +42,34 @@ def test_each_spike_is_one_event_of_one_atom(flaw, seed, n_samples):
 )
 def test_the_noise_is_learned_beside_other_options(params):
     assert_one_source(*flawed_spikes("hum", 12, N), **params)
+
+
+@pytest.mark.parametrize(("period", "width"), [(10, 1), (20, 2), (36, 3)])
+@pytest.mark.parametrize("correlation", [0, 0.9])
+def test_a_quick_steady_rhythm_is_not_taken_for_hum(period, width, correlation):
+    times = np.arange(40, 3000, period)
+    noise = lfilter([1], [1, -correlation], np.random.default_rng(13).normal(0, 0.05, 3040))
+    X = [hats(times, width, 3040) + noise]
+    model = learner(3, atom_length=10 * width).fit(X)
+    events = model.events(X)
+    assert count_matches(events["peak"], times, 1.5) == len(times) >= len(events) - 1
+    assert not events["atom"].any()
+    assert (len(model.noise_filter_) > 1) == (correlation > 0)
+
+
+@pytest.mark.parametrize("period", [7.2, 20])
+def test_a_hum_with_harmonics_is_not_taken_for_events(period):
+    signal, times = flawed_spikes("none", 13, 4000)
+    phases = 2 * np.pi * np.arange(4000) / period * np.c_[[1, 2, 3]]
+    X = [signal + [0.5, 0.2, 0.2] @ np.sin(phases)]
+    events = learner(atom_length=32).fit(X).events(X)
+    np.testing.assert_allclose(events["peak"][events["log_odds"] > 5], times, atol=0.5)
+
+
+def test_an_event_between_samples_is_not_split_over_both_sides():
+    rng = np.random.default_rng(2)
+    times = np.cumsum(rng.uniform(50, 100, 100))
+    assert_one_source(hats(times, 2, 8000) + rng.normal(0, 0.05, 8000), times, n_components=1)
 
 
 def test_holes_in_correlated_noise():
