@@ -125,13 +125,9 @@ def compare_on_tables(tables):
     errors, seconds = (np.array(each) for each in zip(*results.values(), strict=True))
     ratios, is_tuning = errors / errors[:, [1]], np.isin([*results], labelled.TUNING_TABLES)
     header("Error ÷ that of boosting: geometric mean; worst", "Tables", *names)
-    for title, part in (
-        ("tuning", ratios[is_tuning]),
-        ("others", ratios[~is_tuning]),
-        ("all", ratios),
-    ):
-        row(title, *(f"{gmean(each):.2f}; {each.max():.2f}" for each in part.T))
-    row("seconds", *(f"{each:.0f}" for each in seconds.sum(axis=0)))
+    for title, part in ("tuning", is_tuning), ("others", ~is_tuning), ("all", slice(None)):
+        row(title, *(f"{gmean(each):.2f}; {each.max():.2f}" for each in ratios[part].T))
+        row(f"{title}, seconds", *(f"{each:.1f}" for each in seconds[part].sum(axis=0)))
 
 
 def compare_with_columns(sets):

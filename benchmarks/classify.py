@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, StandardScaler
 from sklearn.svm import SVC
 
-from sklearn_sparse import SparseCodingFeatures, SparseCodingLearner
+from sklearn_sparse import SparseCodingFeatures
 
 from . import labelled
 from .report import header, row, spread
@@ -28,7 +28,7 @@ from .tuning import Method, test_errors
 N_FEATURES = 256
 SCALERS = {"scaler": ("common", "standard")}
 COMMON = {"scaler": ("common",)}
-SHARES = (0.025, 0.05, 0.1, 0.2)  # the lasso's penalty, as a share of a row's length
+SHARES = (0.0125, 0.025, 0.05, 0.1, 0.2, 0.4)  # the lasso's penalty, as a share of a row's length
 GAMMAS = {"gamma": tuple(2.0**power for power in range(-8, 9))}
 STRENGTHS = {"C": tuple(10.0**power for power in range(-4, 7))}
 
@@ -79,25 +79,6 @@ class PeerCodes(TransformerMixin, BaseEstimator):
         return spams.lasso(*columns, lambda1=self.share, pos=True, numThreads=1).T.tocsr()
 
 
-class FirstGrid(TransformerMixin, BaseEstimator):
-    """One penalty of the first grid in docs/choosing.md."""
-
-    def __init__(self, seed, share):
-        self.seed, self.share = seed, share
-
-    def fit(self, X, y=None):
-        beta = self.share * float(np.sqrt(X.var(axis=0).sum()))
-        learner = SparseCodingLearner(
-            N_FEATURES, beta=beta, sigma=1.0, fit_method="map", positive_code=True, center=True
-        ).set_params(sparse_output=True, random_state=self.seed)
-        self.steps_ = make_pipeline(learner, MaxAbsScaler())
-        self.steps_.fit(X)
-        return self
-
-    def transform(self, X):
-        return self.steps_.transform(X)
-
-
 class WithoutLabels(SparseCodingFeatures):
     def fit(self, X, y=None):
         return super().fit(X)
@@ -117,8 +98,8 @@ def peer_codes(peer, seed, scaler, share, rescale):
     return make_pipeline(Scaler(scaler), PeerCodes(peer, share, seed), after)
 
 
-def ours(seed, n_features=N_FEATURES, kind=SparseCodingFeatures, **params):
-    return kind(n_components=n_features, random_state=seed, **params)
+def ours(seed, kind=SparseCodingFeatures, **params):
+    return kind(n_components=N_FEATURES, random_state=seed, **params)
 
 
 def logistic(seed, C=1.0):
@@ -144,12 +125,10 @@ def ridge(seed, C=1.0):
     return Ridge(1 / C)
 
 
-DICTIONARY = SCALERS | {"share": (0.0125, *SHARES, 0.4), "rescale": (False, True)}
+DICTIONARY = SCALERS | {"share": SHARES, "rescale": (False, True)}
 CLASSIFIERS = {
     "SparseCodingFeatures": Method(ours, {}, logistic, {}),
-    "with 128 features": Method(partial(ours, n_features=128), {}, logistic, {}),
     "without labels": Method(partial(ours, kind=WithoutLabels), {}, logistic, {}),
-    "first grid": Method(FirstGrid, {"share": SHARES}, logistic, {"C": (1, 10, 100)}, True),
     "raw columns": Method(scaled, SCALERS, logistic, STRENGTHS),
     "Nystroem": Method(nystroem, SCALERS | GAMMAS, logistic, STRENGTHS),
     "SPAMS": Method(partial(peer_codes, "SPAMS"), DICTIONARY, logistic, STRENGTHS),
@@ -158,7 +137,7 @@ CLASSIFIERS = {
     "MLP": Method(scaled, SCALERS, perceptron, {"alpha": (0.001, 0.01, 0.1, 1, 10)}),
     "boosting": Method(scaled, COMMON, boosting, {"max_leaf_nodes": (8, 31)}),
 }
-ONE_SEED = ("with 128 features", "MiniBatch", "RBF SVM", "MLP", "boosting")
+ONE_SEED = ("MiniBatch", "RBF SVM", "MLP", "boosting")
 ON_SMALL_SETS = ("SparseCodingFeatures", "raw columns", "Nystroem", "RBF SVM", "MLP", "boosting")
 REGRESSORS = {
     "SparseCodingFeatures": Method(partial(ours, target_type="continuous"), {}, ridge, {}),

@@ -15,7 +15,6 @@ class Method(NamedTuple):
     feature_ladders: dict
     model: Callable
     model_ladders: dict
-    whole_grid: bool = False  # try every cell
 
 
 def tester(method, split, seed):
@@ -46,8 +45,6 @@ def tune(method, X, y):
     quarters = list(KFold(4, shuffle=True, random_state=0).split(X))[: 4 if len(X) < 2000 else 1]
     testers = [tester(method, (X[a], X[b], y[a], y[b]), 0) for a, b in quarters]
     error = cache(lambda cell: np.mean([each(cell) for each in testers]))
-    if method.whole_grid:
-        return min(np.ndindex(*sizes), key=error)
 
     def climb(cell, axes):
         previous = None

@@ -18,7 +18,7 @@ from .._types import Array
 from .coder import Coder, lift
 from .held_out import HeldOutErrors, HeldOutModel, best_errors, split_rows
 from .neighbours import local_means
-from .settings import LINEAR, SHARP, SMOOTH, Result, Settings, Style
+from .settings import LINEAR, SHARP, SMOOTH, UNWARPED, Result, Settings, Style
 from .table import MOST_COLUMNS, Table, best_columns, predicting_axes, ridge_penalty
 from .targets import Classes, Targets
 from .training import Trainer, jittered
@@ -45,8 +45,12 @@ class _Candidate(NamedTuple):
 def _candidates(is_narrow: bool) -> list[_Candidate]:
     """The simplest first."""
     broad = "columns" if is_narrow else "principal"
-    found = [_Candidate(LINEAR, ("predictions",)), _Candidate(SMOOTH, (broad, "predictions"))]
-    return [*found, *(_Candidate(SHARP, (name,)) for name in dict.fromkeys([broad, "columns"]))]
+    return [
+        _Candidate(LINEAR, ("predictions",)),
+        _Candidate(SMOOTH, (broad, "predictions")),
+        _Candidate(UNWARPED, (broad,)),
+        _Candidate(SHARP, ("columns",)),
+    ]
 
 
 class _Fold:
@@ -83,7 +87,7 @@ class _Run:
         metric, atoms = style.reach * np.eye(points.shape[1]), lift(style.reach * means)
         penalty = settings.penalty(style, data.principal_axes.shape[1])
         start = Coder(metric, atoms, penalty, settings.ridge(style), settings.positive)
-        self.trainer = Trainer(start, rises, fold.targets, settings.seed)
+        self.trainer = Trainer(start, rises, style.warp_rate, fold.targets, settings.seed)
 
     def _inputs(self, fold: _Fold) -> Array:
         return np.hstack([self.data.table.times(fold.axes[name]) for name in self.candidate.inputs])

@@ -28,9 +28,11 @@ class Style(NamedTuple):
     ridge: float
     reach: float  # the rows' RMS length before they are lifted. Less makes codes more linear.
     rank_share: float  # of ranks, in the first warp
+    warp_rate: float = 0.02  # about how far one step moves the logarithm of a warp's slope
 
 
 SHARP = Style(0.1, 0.5, 1.0, 0.5)  # about 30 of 256 atoms a row, for fine boundaries
+UNWARPED = Style(0.1, 0.5, 1.0, 0.0, 0.0)  # as sharp, for rows in which every column matters
 SMOOTH = Style(0.05, 2.0, 0.5, 0.5)  # more atoms a row, for few or noisy rows
 LINEAR = Style(0.05, 2.0, 0.4, 0.0)  # for a linear model with a bend
 UNLABELLED = Style(0.1, 1.0, 1.0, 0.0)  # in between, since nothing says which is right

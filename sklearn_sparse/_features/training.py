@@ -13,7 +13,6 @@ from .warp import Bins
 
 _LOSS_EVERY = 10  # steps
 _ATOM_RATE, _METRIC_RATE = 0.06, 0.028  # about how far one step moves a vector of unit length
-_WARP_RATE = 0.02  # of the logarithms of all an input's rises together, and of each one
 _WARM_UP_STEPS = 20
 _FEATURE_LENGTH = 5.0  # at which the linear model that is trained along sees the codes
 _AVERAGING = 8  # the average is mostly over the last 1/8 of the steps
@@ -45,7 +44,9 @@ class Trainer:
     It holds no rows, so a copy is cheap.
     """
 
-    def __init__(self, start: Coder, rises: Array, targets: Targets, seed: int) -> None:
+    def __init__(
+        self, start: Coder, rises: Array, warp_rate: float, targets: Targets, seed: int
+    ) -> None:
         self.coder = self._coder = start
         self.rises = self._rises = rises
         self.rng, self.n_steps = np.random.default_rng(seed), 0
@@ -54,7 +55,7 @@ class Trainer:
         unit = 1 / np.sqrt(start.atoms.shape[1])
         self._atoms_rule = _Adam(_ATOM_RATE * unit)
         self._metric_rule = _Adam(_METRIC_RATE * unit * start.metric[0, 0])
-        self._input_rule, self._rise_rule = _Adam(_WARP_RATE, False), _Adam(_WARP_RATE, False)
+        self._input_rule, self._rise_rule = _Adam(warp_rate, False), _Adam(warp_rate, False)
         self._head_rule = _Adam(targets.learning_rate)
         self._length, self._mean_code = 0.0, np.zeros(())
         self.losses: list[float] = []  # on every tenth batch, before it is learned from

@@ -29,6 +29,7 @@ FRIEDMAN, RESPONSE = make_friedman1(600, noise=1, random_state=0)
     ],
     ids=["prices", "whole floats", "few prices", "counts", "no trend"],
 )
+@pytest.mark.usefixtures("one_fold")
 def test_whole_numbers_that_measure_something_act_as_floats(y):
     model = small().fit(FRIEDMAN, y)
     floats = small().set_params(target_type="continuous").fit(FRIEDMAN, y.astype(float))
@@ -47,6 +48,7 @@ def test_whole_numbers_that_measure_something_act_as_floats(y):
     ],
     ids=["digits", "six", "a hundred", "a long tail", "two strays"],
 )
+@pytest.mark.usefixtures("one_fold")
 def test_class_numbers_stay_classes(data):
     X, y = data
     assert small(8, 1).fit(X[:700], 10 * y[:700]).target_type_ == "multiclass"
@@ -62,6 +64,7 @@ def test_the_tail_of_a_skewed_column_is_kept(spread, sign):
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("counts", [np.full(200, 3), np.arange(200) % 4 + 1])
+@pytest.mark.usefixtures("one_fold")
 def test_repeated_rows_act_as_weights(counts, container):
     X, y = make_classification(200, flip_y=0.2, random_state=0)
     repeated = small().fit(container(X.repeat(counts, axis=0)), y.repeat(counts))
@@ -80,6 +83,7 @@ def test_a_sample_keeps_rare_classes_and_their_share_of_the_weight(monkeypatch):
 
 
 @pytest.mark.parametrize("most_entries", [20_000, 2000])
+@pytest.mark.usefixtures("one_fold")
 def test_sparse_dask_chunks_give_the_same_sample_as_in_memory(most_entries, monkeypatch):
     monkeypatch.setattr(sampling, "_MOST_ENTRIES", most_entries)
     X = sparse.random_array((400, 200), density=0.05, format="csr", rng=0)
@@ -111,6 +115,15 @@ def test_thresholds_on_a_few_of_many_columns_are_found(n_columns):
     X = np.random.default_rng(0).lognormal(size=(2400, n_columns))
     y = (X[:, 0] > 1.5) * np.where(X[:, 1] > 0.7, 2.0, -1.0)
     assert held_out_score(small(64, 320), Ridge(), X, y) > 0.9
+
+
+def test_inputs_are_left_unwarped_where_every_column_matters():
+    X, clusters = make_blobs(1600, 10, centers=60, cluster_std=3, random_state=0)
+    model = small(64, 80).fit(X, clusters % 2)
+    knots, heights = model._projection.warp
+    assert model.n_iter_ > 1 and len(knots) == 10
+    slopes = (heights[:, 1:] - heights[:, :1]) / (knots[:, 1:] - knots[:, :1])
+    np.testing.assert_allclose(slopes, slopes[0, 0])
 
 
 def subjects(spread):

@@ -47,6 +47,7 @@ def wine_model():
         for kind in ("dense", "sparse")
     },
 )
+@pytest.mark.usefixtures("one_fold")
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -105,6 +106,7 @@ def test_every_way_to_set_the_number_of_features_gives_the_same_ones():
     np.testing.assert_array_equal(others, [first] * 3)
 
 
+@pytest.mark.usefixtures("one_fold")
 def test_a_saved_model_grows_in_proportion_to_its_atoms():
     few, many = (len(pickle.dumps(small(count).fit(WINE))) for count in (100, 400))
     assert many < 4 * few
@@ -126,6 +128,7 @@ def saved_arrays(model):
 @pytest.mark.parametrize(
     ("shape", "copies"), [((30, 200), 1), ((200, 40), 1), ((200, 40), 6), ((3000, 40), 1)]
 )
+@pytest.mark.usefixtures("one_fold")
 def test_no_training_row_can_be_read_from_a_saved_model(shape, copies, labelled):
     """No saved vector is like a row, at any stage of its way to the atoms."""
     rng = np.random.default_rng(0)
@@ -228,6 +231,7 @@ def test_a_tiny_class_does_no_harm(size):
     assert make_pipeline(small(), LogisticRegression()).fit(WINE, y).score(WINE, y) > 0.95
 
 
+@pytest.mark.usefixtures("one_fold")
 def test_a_search_reaches_the_learner():
     pipeline = Pipeline([("f", small(None, max_iter=1)), ("c", LogisticRegression())])
     grid = {"f__learner__n_components": [1, 16], "f__learner__beta": [1.0]}
@@ -237,16 +241,19 @@ def test_a_search_reaches_the_learner():
 
 @pytest.mark.parametrize("y", [None, CULTIVARS])
 @pytest.mark.parametrize(("name", "values"), [("beta", (0.3, 3)), ("sigma", (0.2, 0.9))])
+@pytest.mark.usefixtures("one_fold")
 def test_a_larger_penalty_gives_sparser_features(name, values, y):
     low, high = (small(**{name: value}).fit_transform(WINE, y) for value in values)
     assert np.count_nonzero(high) < 0.8 * np.count_nonzero(low)
 
 
+@pytest.mark.usefixtures("one_fold")
 def test_a_penalty_that_leaves_nothing_is_reported():
     with pytest.warns(UserWarning, match="Every feature .* is zero"):
         small(beta=1e4).fit(WINE, CULTIVARS)
 
 
+@pytest.mark.usefixtures("one_fold")
 def test_output_options_and_threads():
     options = {"positive_code": False, "split_sign": True}
     frame = small(**options).set_output(transform="pandas").fit_transform(WINE, CULTIVARS)
@@ -280,6 +287,7 @@ def test_bad_input_is_refused_and_the_earlier_fit_stays(params, y, message, wine
 
 
 @pytest.mark.parametrize("labelled", [True, False])
+@pytest.mark.usefixtures("one_fold")
 def test_progress_and_plots(labelled, capsys):
     X, y = make_friedman1(300, n_features=9, random_state=0)
     model = small(max_iter=40).set_params(verbose=1).fit(X, y if labelled else None)
