@@ -159,3 +159,13 @@ def test_a_saved_model_names_nothing_private_and_goes_on_learning():
     assert b"format_version" in saved
     loaded = pickle.loads(saved).partial_fit(X[100:])
     np.testing.assert_array_equal(loaded.components_, model.partial_fit(X[100:]).components_)
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_a_saved_model_holds_no_training_row(learner):
+    rows = planted(1000, 30, 40, 0.1)[0]
+    saved = pickle.dumps(learner(8, max_iter=5, random_state=0).fit(rows))
+    assert len(saved) < 20 * rows[0].nbytes
+    assert not any(row[:3].tobytes() in saved for row in rows)
+    units = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    assert np.abs(units @ pickle.loads(saved).components_.T).max() < 0.98
