@@ -12,7 +12,7 @@ from . import batches, fixed_atoms, monitor, schedule
 from .atoms import without_columns
 from .gains import batch as with_gains
 from .plan import Plan
-from .stages.lasso import final_stage
+from .stages.lasso import LassoStage, final_stage
 from .starting.first_state import first_state
 from .starting.resume import resume
 from .starting.survey import Survey
@@ -57,6 +57,10 @@ def begin(plan: Plan, data: Survey, seed: int, previous: State | None) -> State:
             state = replace(state, progress=progress, mean_weights=None)
             if not np.array_equal(moments.scatter, previous.moments.scatter):
                 state = replace(state, stage=final_stage(plan))  # the old data's anchors go
+            if plan.unmixes and not plan.has_spike:  # parts that vary are the lasso's to move
+                search = first_state(plan, data, seed).stage
+                if isinstance(search, LassoStage) and search.variation:
+                    state = state.enter(replace(search, began_at_random=False))
     return replace(
         state, converged=not plan.learns_anything, n_wild=data.n_wild, explained_variance=None
     )

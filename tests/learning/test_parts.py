@@ -27,14 +27,27 @@ def mixtures(parts, present, n_rows=400):
     return amounts @ parts + 0.02 * rng.normal(size=(n_rows, len(CHANNELS))), amounts
 
 
-@pytest.mark.parametrize("holes", [0, 0.1])
-def test_a_dark_part_is_found_among_parts_that_vary(holes):
+def varying_mixtures():
     rng, parts = np.random.default_rng(0), SPECTRA[::2] * [[0.1], [1], [1]]
     ripples = np.cos(np.outer(np.arange(1, 5), np.pi * CHANNELS))
     variants = parts * (1 + 0.05 * rng.normal(size=(1000, 3, 4)) @ ripples)
     X = np.einsum("ij,ijk->ik", rng.dirichlet([0.2] * 3, 1000), variants)
-    model = learner(3).fit(with_holes(X + 0.002 * rng.normal(size=X.shape), holes))
+    return X + 0.002 * rng.normal(size=X.shape), parts
+
+
+@pytest.mark.parametrize("holes", [0, 0.1])
+def test_a_dark_part_is_found_among_parts_that_vary(holes):
+    X, parts = varying_mixtures()
+    model = learner(3).fit(with_holes(X, holes))
     assert worst_degrees(model, parts) < 7  # even its purest rows hold some of the bright ones
+
+
+def test_parts_that_vary_are_not_spread_by_a_second_fit():
+    X, _ = varying_mixtures()
+    model = learner(3, warm_start=True).fit(X)
+    first = model.components_.copy()
+    assert worst_degrees(model.fit(X[1:]), first) < 1
+    assert worst_degrees(learner(3, dict_init=first).fit(X), first) < 1
 
 
 def test_a_rare_dense_dye_is_found():

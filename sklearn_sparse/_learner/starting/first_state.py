@@ -60,15 +60,16 @@ def first_state(plan: Plan, data: Survey, seed: int) -> State:
         n_wild=data.n_wild,
     )
     state = fixed_atoms.restored(state, plan)
+    variation = _variation(plan, sample) if plan.fit_dict else 0.0
     if any_drawn:
         # A final stage is its own warm-up if it codes under a given lasso, or under the search's.
         is_given = density.is_laplace and plan.ends_by_map and not plan.learns_hyperparameters
         is_search = plan.marginal and plan.hides_atoms and plan.beta == "learn"
         if is_given or (is_search and not plan.learns_gains):
             return state.enter(LassoStage(began_at_random=True))
-        return state.enter(
-            LassoStage(True, True, _whitening(plan, sample, sigma), _variation(plan, sample))
-        )
+        return state.enter(LassoStage(True, True, _whitening(plan, sample, sigma), variation))
+    if variation:  # the likelihood would spread even the right atoms
+        return state.enter(LassoStage(is_warm_up=True, variation=variation))
     if plan.fit_dict and plan.learns_atom_widths:  # given atoms have had their warm-up
         rows = Rows(sample * scales + mean)
         energies = search_coder(state, plan).sums(rows, np.arange(rows.n_rows)).energies
