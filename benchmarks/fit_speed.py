@@ -115,11 +115,11 @@ def map_fit(train, test):
         *("Threads", "SPAMS's steps", "Seconds", "Objective"),
         *("Our steps", "Seconds", "Objective", "× SPAMS"),
     )
-    settings = {"beta": 0.15, "sigma": 1, "center": False, "fit_method": "map", "batch_size": 512}
+    settings = {"beta": 0.15, "sigma": 1, "center": False, "fit_method": "map"}
     for threads, their_steps, limits in (
-        (1, 50, range(10, 301, 5)),
-        (1, 150, range(50, 301, 5)),
-        (2, 150, range(50, 301, 5)),
+        (1, 50, range(5, 101)),
+        (1, 150, range(15, 101)),
+        (2, 150, range(15, 101)),
         (1, 150, [learner().max_iter]),
     ):
         theirs = partial(peers.spams_atoms, train, 256, 0.15, their_steps, threads)
