@@ -18,7 +18,7 @@ from .plan import Plan
 from .starting.first_state import first_state
 from .starting.resume import resume
 from .starting.survey import Survey, survey
-from .state import Backlog, State
+from .state import Backlog, Stage, State
 
 _MAX_STEPS_PER_BATCH = 10
 _USAGE_RATE = 0.3  # of the moving average of the explained variance
@@ -60,11 +60,8 @@ def _is_outweighed(state: State, n_rows: int) -> bool:
 
 
 def _batch_size(state: State | None, plan: Plan) -> int:
-    if state is None or not has_begun(state):
-        return plan.batch_size or batches.coding_batch_size(
-            plan.n_atoms, plan.n_features, plan.streaming
-        )
-    return state.stage.batch_size(plan)
+    """Until the first step, the size that a stage takes unless it states its own."""
+    return (state.stage if state is not None and has_begun(state) else Stage()).batch_size(plan)
 
 
 def _weighted_blocks(data: Rows, weights: Array | None) -> Iterator[tuple[Array, Array]]:

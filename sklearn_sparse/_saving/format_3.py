@@ -15,16 +15,18 @@ def to_format_4(name: str, attributes: Saved, private: Saved) -> None:
 
 
 def _learner(attributes: Saved, private: Saved) -> None:
-    if private:
-        private.setdefault("weight_unit", 1.0)
-        private["state"] = _learning_state(private["state"])
-        private["gains"] = private["state"]["gains"]
-    if private and private["state"]["was_large"]:  # its steps took at least this many rows
+    if not private:
+        return
+    if private["state"]["stage"]["kind"] in ("lasso", "support warm-up", "support"):
+        # A large dictionary's steps took at least this many rows.
         attributes["batch_size"] = max(attributes["batch_size"], 4096)
+    private.setdefault("weight_unit", 1.0)
+    private["state"] = _learning_state(private["state"])
+    private["gains"] = private["state"]["gains"]
     # A dictionary that was given whole used to code rows about their mean.
     is_positive = attributes["positive_code"] or attributes["positive_dict"]
-    if private and not (is_positive or np.any(attributes["fit_dict"])):
-        attributes["center"] = True if attributes["center"] == "auto" else attributes["center"]
+    if attributes["center"] == "auto" and not (is_positive or np.any(attributes["fit_dict"])):
+        attributes["center"] = True
 
 
 def _learning_state(old: Saved) -> Saved:
@@ -42,7 +44,6 @@ def _learning_state(old: Saved) -> Saved:
         "stage": stage,
         "level": old["progress"]["level"],
         "memory": {},
-        "was_large": kind in ("lasso", "support warm-up", "support"),
     }
 
 
@@ -63,9 +64,7 @@ def _restorer(attributes: Saved, private: Saved) -> None:
 
 def _imputer(attributes: Saved, private: Saved) -> None:
     if private:  # `transform` took no value for a placeholder
-        high = np.full(len(private["kept"]), np.inf)
-        ranges = {"low": -high, "high": high, "centre": np.zeros(len(high))}
-        private["placeholders"] = ranges | {"values": np.zeros(0)}
+        private["placeholders"] = _no_placeholders(len(private["kept"]))
 
 
 def _waveforms(attributes: Saved, private: Saved) -> None:
@@ -77,14 +76,13 @@ def _waveforms(attributes: Saved, private: Saved) -> None:
     attributes["noise_filter_"] = np.eye(n_channels)[None]
     private["jitter"], private["variation"] = np.zeros((2, n_atoms))
     attributes["least_log_odds_"] = -np.inf
-    endless, zeros = np.full(n_channels, np.inf), np.zeros(n_channels)
-    private["longest_run"] = endless
-    private["placeholders"] = {
-        "low": -endless,
-        "high": endless,
-        "centre": zeros,
-        "values": zeros[:0],
-    }
+    private["longest_run"] = np.full(n_channels, np.inf)
+    private["placeholders"] = _no_placeholders(n_channels)
+
+
+def _no_placeholders(n_columns: int) -> Saved:
+    high = np.full(n_columns, np.inf)
+    return {"low": -high, "high": high, "centre": np.zeros(n_columns), "values": np.zeros(0)}
 
 
 _STEPS: dict[str, Callable[[Saved, Saved], None]] = {

@@ -69,9 +69,10 @@ def survey(
         found = known.updated(sample) if known else Placeholders.find(sample)
         sample = sample[~found.mask(sample).any(axis=1)]
     if plan.drops_wild_rows and not plan.learns_gains and len(sample):
-        frame = RobustFrame.fit(sample, plan.noise_per_feature)
         if past and len(sample) < _FEW_ROWS <= past.n_rows:
             frame = RobustFrame.of_stream(past, plan.noise_per_feature)
+        else:
+            frame = RobustFrame.fit(sample, plan.noise_per_feature)
 
     def read(known: Placeholders | None) -> _Part:
         return data.fold(partial(_survey_block, known, frame), _Part.merge, weights, plan.n_jobs)
