@@ -91,23 +91,60 @@ def test_a_searched_pipeline_is_drawn_as_its_learner_with_the_tables_names():
     pipeline = make_pipeline(StandardScaler(), learner, "passthrough")
     search = GridSearchCV(pipeline, {}, cv=2, scoring=lambda *_: 0).fit(table)
     scaler, learner = search.best_estimator_[0], search.best_estimator_[1]
-    assert texts(plot_atoms(search).get_xticklabels()) == list(table)
+    assert texts(plot_atoms(search).get_yticklabels()) == list(table)
     assert list(plot_loss(search).lines[0].get_ydata()) == learner.loss_curve_
     ours, direct = plot_prior(search, table), plot_prior(learner, scaler.transform(table))
     np.testing.assert_array_equal(ours.patches[0].get_data()[0], direct.patches[0].get_data()[0])
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-def test_an_imputers_bars_do_not_depend_on_the_columns_units():
-    heights = []
+def test_an_imputers_atoms_do_not_depend_on_the_columns_units():
+    sizes = []
     for scales in 1, np.geomspace(1, 1e6, 12):
         table = pd.DataFrame(X * scales, columns=list("abcdefghijkl")).assign(never=np.nan)
         imputer = SparseCodingImputer(random_state=0).fit(table)
         ax = plot_atoms(imputer)
-        assert texts(ax.get_xticklabels()) == list(table)[:-1]
-        heights.append([abs(bar.get_height()) for bar in ax.patches])
-    np.testing.assert_allclose(*heights, atol=1e-6)
+        assert texts(ax.get_yticklabels()) == list(table)[:-1]
+        sizes.append(np.abs(ax.images[0].get_array()))
+    np.testing.assert_allclose(*sizes, atol=1e-6)
     assert plot_prior(imputer, table).patches[0].get_data()[0].any()
+
+
+def overlap(labels):
+    boxes = [label.get_window_extent() for label in labels]
+    return any(box.count_overlaps(boxes) > 1 for box in boxes)
+
+
+@pytest.mark.parametrize("names", [None, list("abcdefghijkl")])
+def test_each_cell_of_many_atoms_lies_at_its_name_and_below_its_number(names):
+    atoms = X[:150] / np.abs(X[:150]).max(axis=1, keepdims=True)
+    ax = plot_atoms(atoms, x=names)
+    ax.figure.draw_without_rendering()
+    assert not overlap([*ax.texts, *ax.get_yticklabels()]) and max(ax.figure.get_size_inches()) < 14
+    assert texts(ax.texts) == [str(number) for number in range(150)]
+    assert texts(ax.get_yticklabels()) == (names or [str(number) for number in range(12)]) * 3
+    for number, (atom, label) in enumerate(zip(atoms, ax.texts, strict=True)):
+        band, (x, y) = ax.images[number // 64], label.get_position()
+        left, _, bottom, top = band.get_extent()
+        np.testing.assert_allclose(band.get_array()[:, int(x - left)], atom)
+        assert top - 1 < y < top and set(np.arange(top + 0.5, bottom)) <= set(ax.get_yticks())
+
+
+def test_a_huge_table_shows_its_strongest_columns_and_says_what_is_left_out():
+    atoms = np.random.default_rng(0).normal(size=(300, 640))
+    atoms[:, ::10] *= 10
+    names = [f"word {number}" for number in range(640)]
+    ax = plot_atoms(atoms, x=names)
+    assert texts(ax.get_yticklabels()) == names[::10] * 2 and len(ax.texts) == 256
+    assert ax.get_title() == "the first 256 of 300 atoms"
+    assert ax.get_ylabel() == "the strongest 64 of 640 features"
+
+
+def test_columns_that_are_named_by_numbers_are_the_curves_axis(model):
+    wrapper = BaseEstimator()
+    wrapper.fit, wrapper.learner_, wrapper.components_ = print, model, np.eye(3)
+    wrapper.feature_names_in_ = np.array(["950", "1000.5", "1100"], dtype=object)
+    assert plot_atoms(wrapper).lines[0].get_xdata().tolist() == [950, 1000.5, 1100]
 
 
 def test_a_wrappers_patches_are_drawn_as_tiles(model):
@@ -193,8 +230,8 @@ def test_a_wrappers_own_atoms_names_and_losses_come_first(model):
     wrapper.feature_names_in_ = np.array(list("abc"))
     wrapper.loss_curve_, wrapper.n_iter_ = [3, 2, 1], 25
     ax = plot_atoms(wrapper)
-    assert texts(ax.get_xticklabels()) == list("abc")
-    assert [bar.get_height() / ax.patches[0].get_height() for bar in ax.patches] == [1, -2, 4]
+    assert texts(ax.get_yticklabels()) == list("abc")
+    assert ax.images[0].get_array().ravel().tolist() == [0.25, -0.5, 1]
     assert plot_loss(wrapper).lines[0].get_xydata().tolist() == [[0, 3], [10, 2], [20, 1]]
 
 
@@ -208,9 +245,10 @@ def test_names_are_drawn_as_text():
 
     search = GridSearchCV(Named(), grid, cv=2, scoring=metrics, refit=name).fit(X)
     atoms = plot_atoms(np.eye(2), x=[name, other])
-    for ax in atoms, plot_search(search, name), plot_search(search, [name, other]):
-        ax.figure.canvas.draw()  # a formula that cannot be parsed fails here
-        assert texts(ax.get_xticklabels()) == [name, other]
+    searches = plot_search(search, name), plot_search(search, [name, other])
+    for axis in atoms.yaxis, *(ax.xaxis for ax in searches):
+        axis.figure.canvas.draw()  # a formula that cannot be parsed fails here
+        assert texts(axis.get_ticklabels()) == [name, other]
 
 
 @pytest.fixture(scope="module")

@@ -1,11 +1,11 @@
 """Where to draw. matplotlib is imported only when a new figure is needed."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+else:
+    Axes = Any
 
 # For every text that holds a name of the user's, in which "$" or "_" must not start a formula.
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}

@@ -1,9 +1,7 @@
 """A stretch of signal, with its events."""
 
-from __future__ import annotations
-
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +10,8 @@ from .._types import Array
 from .._waveforms.coder import margin_of
 from .._waveforms.delays import peak_times
 from .._waveforms.estimator import ConvolutionalLearner
-from ._axes import given_or_new
+from ._axes import Axes, given_or_new
 from ._finding import find_learner
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _SHOWN_LENGTHS = 20  # atom lengths, unless the user says where to stop
 

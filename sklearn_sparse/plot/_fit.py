@@ -1,20 +1,15 @@
 """How a fit went: its prior beside its codes, and its loss."""
 
-from __future__ import annotations
-
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .._learner.estimator import SparseCodingLearner
 from .._learner.monitor import LOSS_EVERY
 from .._types import Array
-from ._axes import AS_TEXT, given_or_new
+from ._axes import AS_TEXT, Axes, given_or_new
 from ._finding import Found, find_learner
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def plot_prior(model: Any, X: Any, *, bins: int = 61, ax: Axes | None = None) -> Axes:
@@ -65,10 +60,8 @@ def plot_prior(model: Any, X: Any, *, bins: int = 61, ax: Axes | None = None) ->
         yscale="log",
     )
     ax.set_ylim(heights[heights > 0].min() / 3, 10 * heights.max())
-    # The name goes in afterwards, since a legend leaves out a label that starts with "_".
-    label = f"{type(learner.prior_).__name__} prior, β = {learner.beta_:.3g}"
-    texts = ax.legend(loc="upper right").get_texts()
-    next(text for text in texts if text.get_text() == "prior").set(text=label, **AS_TEXT)
+    ax.set_title(f"{type(learner.prior_).__name__} prior, β = {learner.beta_:.3g}", **AS_TEXT)
+    ax.legend(loc="upper right")
     return ax
 
 

@@ -1,19 +1,14 @@
 """The scores of a search, along one parameter or over two."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._types import Array
-from ._axes import AS_TEXT, given_or_new
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from ._axes import AS_TEXT, Axes, given_or_new
 
 _SYMBOLS = {"beta": "β", "sigma": "σ"}
 _MAX_CELLS = 12  # along one side. More values of a number, as a random search has, make a scatter.
@@ -88,10 +83,10 @@ def plot_search(
     means, deviations = (np.asarray(results[f"{each}_test_{metric}"]) for each in ("mean", "std"))
     # The candidates from worst to best, so that each cell is left with its best.
     ranked = [i for i in np.argsort(means, kind="stable") if np.isfinite(means[i])]
-    best = {tuple(each.places[i] for each in chosen): i for i in ranked}
-    shown = np.array(sorted(best.values(), key=ranked.index), dtype=int)
-    if not len(shown):
+    if not ranked:
         raise ValueError("search has no finite score to draw.")
+    best = {tuple(each.places[i] for each in chosen): i for i in ranked}
+    shown = sorted(best.values(), key=ranked.index)
 
     ax, title = given_or_new(ax), f"mean test {metric}"
     chosen = [each._replace(places=each.places[shown]) for each in chosen]
@@ -100,9 +95,7 @@ def plot_search(
         _draw_points(ax, chosen[0], means[shown], deviations[shown])
         ax.set_ylabel(title, **AS_TEXT)
         return ax
-    is_scattered = any(len(each.values) > _MAX_CELLS for each in chosen) and all(
-        len(each.values) <= _MAX_CELLS or each.is_numeric for each in chosen
-    )
+    is_scattered = any(each.is_numeric and len(each.values) > _MAX_CELLS for each in chosen)
     (_draw_scatter if is_scattered else _draw_cells)(ax, chosen[0], chosen[1], means[shown])
     ax.set_ylabel(chosen[1].label, **AS_TEXT)
     ax.set_title(title, **AS_TEXT)
@@ -162,6 +155,7 @@ def _positions(ax: Axes, side: str, parameter: _Parameter) -> Array:
 
 def _ring(ax: Axes, x: float, y: float) -> None:
     ax.scatter([x], [y], s=220, facecolors="none", edgecolors="black", zorder=3)
+    ax.margins(0.1)
 
 
 def _draw_points(ax: Axes, parameter: _Parameter, means: Array, deviations: Array) -> None:
@@ -169,7 +163,6 @@ def _draw_points(ax: Axes, parameter: _Parameter, means: Array, deviations: Arra
     order, style = np.argsort(x), "o-" if parameter.is_numeric else "o"
     ax.errorbar(x[order], means[order], deviations[order], fmt=style, capsize=3)
     _ring(ax, x[-1], means[-1])
-    ax.margins(0.1)
 
 
 def _draw_scatter(ax: Axes, along: _Parameter, up: _Parameter, means: Array) -> None:
@@ -179,7 +172,6 @@ def _draw_scatter(ax: Axes, along: _Parameter, up: _Parameter, means: Array) -> 
     ax.annotate(
         f"{means[-1]:.4g}", (x[-1], y[-1]), (0, 11), textcoords="offset points", ha="center"
     )
-    ax.margins(0.1)
 
 
 def _draw_cells(ax: Axes, along: _Parameter, up: _Parameter, means: Array) -> None:
