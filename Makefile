@@ -14,10 +14,11 @@ test: .venv-test/installed
 	.venv-test/bin/mypy
 	.venv-test/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-# A warning, such as a broken link, is an error. The tests run the manual's examples.
+# A warning, such as a broken link, is an error. This also runs the examples and the manual's code.
 docs: .venv-docs/installed
-	rm -rf docs/generated
+	rm -rf docs/generated docs/gallery
 	.venv-docs/bin/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
+	.venv-docs/bin/python docs/run_code.py
 
 benchmark: .venv-benchmark/installed
 	.venv-benchmark/bin/python -m benchmarks $(BENCHMARKS) $(if $(DATA),--data $(DATA))

@@ -1,51 +1,45 @@
-"""Learn atoms for handwritten digits, classify with the codes, and search without labels."""
+"""
+Sparse codes in a Pipeline
+==========================
+
+Learn 256 atoms of handwritten digits, and search the prior's steepness β and the noise σ for the
+classifier that follows. ``make demo`` runs this.
+"""
 
 from pathlib import Path
 
 import numpy as np
+from matplotlib import pyplot
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, ShuffleSplit, train_test_split
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sklearn_sparse import SparseCodingFeatures, SparseCodingLearner
-from sklearn_sparse.plot import plot_atoms
+from sklearn_sparse import SparseCodingLearner
+from sklearn_sparse.plot import plot_atoms, plot_search
 
+X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
+learner = SparseCodingLearner(256, positive_code=True, center=True, random_state=0)
+classifier = LogisticRegression(max_iter=1000)
+pipeline = Pipeline([("scale", StandardScaler()), ("codes", learner), ("classify", classifier)])
 
-def main(n_atoms=256, betas=(2, 6), sigmas=(0.5, 1.0, 2.0)):
-    X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
-    one_split = ShuffleSplit(1, test_size=0.25, random_state=0)
-    classifier = LogisticRegression(max_iter=5000)
+print("Searching beta and sigma. The first run also compiles, for up to half a minute.")
+search = GridSearchCV(pipeline, {"codes__beta": [2, 6], "codes__sigma": [0.25, 0.5]}, cv=2)
+search.fit(X, y)
+codes = search.best_estimator_[:-1].transform(X_test)
+print(f"Best: {search.best_params_}")
+print(f"A digit uses {np.count_nonzero(codes) / len(codes):.0f} of the 256 atoms.")
+print(f"Accuracy on the codes:  {search.score(X_test, y_test):.3f}")
+print(f"Accuracy on the pixels: {classifier.fit(X, y).score(X_test, y_test):.3f}")
 
-    print("Searching beta and sigma for a classifier. The first run also compiles, for a while.")
-    learner = SparseCodingLearner(n_atoms, positive_code=True, center=True, random_state=0)
-    pipeline = Pipeline([("scale", StandardScaler()), ("codes", learner), ("classify", classifier)])
-    grid = {"codes__beta": betas, "codes__sigma": (0.25, 0.5)}
-    search = GridSearchCV(pipeline, grid, cv=one_split, scoring="neg_log_loss").fit(X, y)
-    best = search.best_estimator_["codes"]
-    used = np.count_nonzero(search.best_estimator_[:-1].transform(X_test)) / len(X_test)
-    print(f"  beta = {best.beta} and sigma = {best.sigma}: {used:.1f} of {n_atoms} atoms a digit")
+# %%
+# The atoms were learned on standardised pixels, so they are scaled back for the picture.
 
-    print(f"Logistic regression errors on {len(y_test)} held-out digits")
-    features = SparseCodingFeatures(random_state=0).set_params(learner__n_components=n_atoms)
-    models = {
-        "pixels": classifier,
-        "SparseCodingLearner": search.best_estimator_,
-        "SparseCodingFeatures, with no search": make_pipeline(features, classifier),
-    }
-    for name, model in models.items():
-        print(f"  {name}: {np.sum(model.fit(X, y).predict(X_test) != y_test)}")
-
-    print("Searching sigma by likelihood, with no labels")
-    density = SparseCodingLearner(32, random_state=0)
-    search = GridSearchCV(density, {"sigma": sigmas}, cv=one_split).fit(X)
-    print(f"  best: {search.best_params_}, held-out log-likelihood {search.score(X_test):.1f}")
-
-    Path("output").mkdir(exist_ok=True)
-    plot_atoms(best, (8, 8)).figure.savefig("output/digits.png", bbox_inches="tight")
-    print("The atoms are in output/digits.png")
-
-
-if __name__ == "__main__":
-    main()
+atoms = search.best_estimator_["codes"].components_ * search.best_estimator_["scale"].scale_
+figure, (left, right) = pyplot.subplots(1, 2, figsize=(9, 4.2), layout="constrained")
+plot_atoms(atoms[:36], (8, 8), ax=left).set_title("36 atoms, as changes to the mean digit")
+plot_search(search, ax=right)
+Path("output").mkdir(exist_ok=True)
+figure.savefig("output/demo.png")
+print("The picture is in output/demo.png")

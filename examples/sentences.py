@@ -1,7 +1,12 @@
-"""Learn atoms from sentence embeddings, and print the sentences that use each atom most.
+"""
+The atoms of sentence embeddings
+================================
 
-Needs torch and transformers, which downloads a model of 90 MB. The sentences are the lines of a
-file, if one is named, and otherwise WordNet's definitions (Debian's wordnet-base).
+Learn atoms from a language model's embeddings, and print the sentences that use each atom most.
+
+The manual does not run this example: it needs torch and transformers, which downloads a model of
+90 MB. The sentences are the lines of a file, if one is named, and otherwise WordNet's definitions
+(Debian's ``wordnet-base``).
 """
 
 import sys
@@ -37,31 +42,24 @@ def embed(sentences):
     return vectors
 
 
-def main(sentences=None, embed=embed, n_atoms=2100):
-    sentences = sentences or definitions()
-    X = embed(sentences)
-    model = SparseCodingLearner(
-        n_atoms,
-        fit_method="map",
-        positive_code=True,
-        center=True,
-        beta=50,  # with sigma, a penalty of beta × sigma² on each code
-        sigma=0.05,
-        sparse_output=True,
-        random_state=0,
-    )
-    codes = model.fit_transform(X).tocsc()
-    explained = model.explained_variance_ratio_
-    print(
-        f"{codes.nnz / len(X):.1f} atoms a sentence explain {explained.sum():.0%} of the variance"
-    )
+sentences = Path(sys.argv[1]).read_text("utf-8").splitlines() if sys.argv[1:] else definitions()
+X = embed(sentences)
+model = SparseCodingLearner(
+    2100,
+    fit_method="map",
+    positive_code=True,
+    center=True,
+    beta=50,  # with sigma, a penalty of beta × sigma² on each code
+    sigma=0.05,
+    sparse_output=True,
+    random_state=0,
+)
+codes = model.fit_transform(X).tocsc()
+explained = model.explained_variance_ratio_
+print(f"{codes.nnz / len(X):.1f} atoms a sentence explain {explained.sum():.0%} of the variance")
 
-    for atom in np.argsort(-explained)[:: max(n_atoms // 12, 1)]:
-        column = codes[:, [atom]]
-        print(f"\nAtom {atom}, in {column.nnz} sentences:")
-        for place in np.argsort(-column.data)[:4]:
-            print(f"  {column.data[place]:.2f}  {sentences[column.indices[place]]}")
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]).read_text(encoding="utf-8").splitlines() if sys.argv[1:] else None)
+for atom in np.argsort(-explained)[::175]:
+    column = codes[:, [atom]]
+    print(f"\nAtom {atom}, in {column.nnz} sentences:")
+    for place in np.argsort(-column.data)[:4]:
+        print(f"  {column.data[place]:.2f}  {sentences[column.indices[place]]}")
