@@ -3,10 +3,11 @@
 import operator
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial, reduce
+from functools import reduce
 from typing import Any, TypeVar
 
 from joblib import cpu_count
@@ -71,12 +72,27 @@ def stop_if_interrupted() -> None:
 def map_blocks(
     function: Callable[[slice], T], n_rows: int, block_size: int, n_jobs: int | None = None
 ) -> list[T]:
-    """``function(block)`` for each block of rows, in order."""
-    blocks = [slice(start, start + block_size) for start in range(0, n_rows, block_size)]
-    n_threads = thread_count(n_jobs) if len(blocks) > 1 else 1
+    """``function(block)`` for each block of rows, in order.
+
+    The calling thread takes blocks too: if it slept, waking it would cost a step much of the gain.
+    """
+    starts, results = range(0, n_rows, block_size), {}
+    waiting = iter(starts)
+
+    def work() -> None:
+        try:
+            for start in waiting:
+                results[start] = function(slice(start, start + block_size))
+        finally:
+            deque(waiting, maxlen=0)  # after an error, no thread begins another block
+
+    n_threads = thread_count(n_jobs) if len(starts) > 1 else 1
     with worker_threads():
-        results = [in_background(partial(function, block), n_threads) for block in blocks]
-        return [result() for result in results]
+        helpers = [in_background(work, n_threads) for _ in starts[1:n_threads]]
+        work()
+        for finish in helpers:
+            finish()
+    return [results[start] for start in starts]
 
 
 def in_background(function: Callable[[], T], n_jobs: int | None) -> Callable[[], T]:
@@ -86,7 +102,7 @@ def in_background(function: Callable[[], T], n_jobs: int | None) -> Callable[[],
         return function
     pools: dict[int, _Pool] = _THIS_THREAD.pools
     if n_threads not in pools:
-        pools[n_threads] = _Pool(n_threads)
+        pools[n_threads] = _Pool(n_threads - 1)
     try:
         return pools[n_threads].submit(serial_blas()(function)).result
     except RuntimeError as error:
