@@ -64,6 +64,11 @@ def check_verbose(value: Any) -> None:
         check_count("verbose", value, least=0)
 
 
+def check_callback(value: Any) -> None:
+    """Accept a function, or None."""
+    _require(callable(value), "callback", value, "a function", (None,))
+
+
 def draw_seed(random_state: Seed) -> int:
     """One integer from any accepted form of ``random_state``."""
     if isinstance(random_state, np.random.Generator):

@@ -45,6 +45,12 @@ def shrunk_rows(rows: Array, most: float) -> Array:
     return rows / np.maximum(row_sizes(rows) / most, 1)[:, None]
 
 
+def principal_axes(rows: Array) -> tuple[Array, Array]:
+    """The rows' mean square along each of their principal axes, largest first, and those axes."""
+    _, sizes, axes = np.linalg.svd(rows, full_matrices=False)
+    return sizes**2 / len(rows), axes
+
+
 def along_sphere(gradient: Array, atoms: Array) -> Array:
     """The part of a gradient that turns unit atoms and does not stretch them."""
     return gradient - atoms * row_dots(gradient, atoms)

@@ -66,6 +66,13 @@ def test_modules_import_each_other_without_cycles():
     assert set(TopologicalSorter(graph).static_order()) >= set(MODULES)
 
 
+def test_no_update_is_given_the_whole_plan():
+    updates = [module for module in MODULES if "._learner.updates." in module]
+    assert len(updates) > 10
+    for module in updates:
+        assert "sklearn_sparse._learner.plan.Plan" not in imported_names(module), module
+
+
 def test_nothing_private_is_imported_from_scikit_learn():
     names = {name for module in MODULES for name in imported_names(module)}
     assert not [name for name in names if name.startswith("sklearn.") and "._" in name]

@@ -15,6 +15,15 @@ def csr_type() -> type:
     return sparse.csr_array if is_array else sparse.csr_matrix
 
 
+def as_features(codes: sparse.csr_array, split_sign: bool, dtype: Any, is_sparse: bool) -> Any:
+    """A block of codes in the form that `transform` gives."""
+    if split_sign:
+        codes = sparse.hstack([codes.maximum(0), (-codes).maximum(0)], format="csr")
+        codes.eliminate_zeros()  # SciPy 1.15 stores them
+    codes = codes.astype(dtype, copy=False)
+    return codes if is_sparse else codes.toarray()
+
+
 class DenseOutput:
     def __init__(self, shape: tuple[int, ...], dtype: Any) -> None:
         self.values = np.empty(shape, dtype)

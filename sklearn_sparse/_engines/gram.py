@@ -24,16 +24,6 @@ class Dictionary(NamedTuple):
     ridge: float  # which has been added to the Gram matrix's diagonal
 
 
-def prepare(atoms: Array) -> Dictionary:
-    layouts = Layouts(atoms)
-    return layouts.shared()._replace(by_feature=layouts.by_feature)
-
-
-def for_holes(dictionary: Dictionary) -> Dictionary:
-    """With a blank Gram matrix. Each row with holes fills in the part of its own that it needs."""
-    return dictionary._replace(gram=np.empty_like(dictionary.gram))
-
-
 class Layouts:
     """Gives each block of rows its `Dictionary`. The costly parts are made when first needed."""
 

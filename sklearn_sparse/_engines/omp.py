@@ -58,12 +58,11 @@ class MatchingPursuit(Engine):
         """Unless it chooses `by_angle`, it favours long atoms, as scikit-learn does."""
         super().__init__(problem, request)
         self.layouts, self.by_angle = Layouts(problem.atoms), by_angle
-        self.squared_norms = np.einsum("ij,ij->i", problem.atoms, problem.atoms)
-        self.weights = self._weights(self.squared_norms[None])
+        self.weights = self._weights(problem.squared_norms[None])
 
     def _weights(self, norms: Array) -> Array:
         """For atoms whose observed parts have these squared norms. An unseen atom gets 0."""
-        is_visible = norms > 1e-24 * self.squared_norms
+        is_visible = norms > 1e-24 * self.problem.squared_norms
         divisors = np.where(is_visible, norms, 1) if self.by_angle else norms.max() or 1.0
         return padded_copy(is_visible / divisors)[: len(norms)]
 

@@ -59,12 +59,9 @@ class Tilted(NamedTuple):
 
 
 def as_mixture(density: Density) -> SitePrior:
-    return _sorted_mixture(*density.mixture, density.positive)
-
-
-def _sorted_mixture(variances: Array, log_weights: Array, positive: bool) -> SitePrior:
+    variances, log_weights = density.mixture
     order = np.argsort(-log_weights)
-    return SitePrior(0.0, variances[order], log_weights[order], positive)
+    return SitePrior(0.0, variances[order], log_weights[order], density.positive)
 
 
 def site_prior(density: Density) -> SitePrior:
@@ -74,16 +71,20 @@ def site_prior(density: Density) -> SitePrior:
     return as_mixture(density)
 
 
+def merged(prior: SitePrior, labels: Array) -> SitePrior:
+    """With one component in place of those that share a label."""
+    groups, weights = np.unique(labels, return_inverse=True)[1], np.exp(prior.log_weights) + 1e-300
+    totals = np.bincount(groups, weights)
+    variances, order = np.bincount(groups, weights * prior.variances) / totals, np.argsort(-totals)
+    return prior._replace(variances=variances[order], log_weights=np.log(totals[order]))
+
+
 def rough_site_prior(density: Density, least_spread: float) -> SitePrior:
     """With fewer components, which will do for a gradient if no cavity is below `least_spread`."""
     prior = site_prior(density)
     is_narrow = prior.variances < _NARROW * least_spread
     if is_narrow.sum() > 1 and not prior.positive:
-        weights = np.exp(prior.log_weights[is_narrow]) + 1e-300
-        merged = weights @ prior.variances[is_narrow] / weights.sum()
-        variances = np.append(prior.variances[~is_narrow], merged)
-        log_weights = np.append(prior.log_weights[~is_narrow], np.log(weights.sum()))
-        prior = _sorted_mixture(variances, log_weights, prior.positive)
+        prior = merged(prior, np.where(is_narrow, 0, prior.variances))
     return prior._replace(negligible=_ROUGHLY_NEGLIGIBLE)
 
 

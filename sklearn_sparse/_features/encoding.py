@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from .._base.warning import warn
+from .._data.outputs import as_features
 from .._data.rows import Output, Run, block_size
 from .._engines.choose import choose_engine
 from .._engines.interface import Request, Task
@@ -42,11 +42,8 @@ class Encode:
         def run(rows: Array) -> tuple[Any, ...]:
             rows = rows if self.is_projected else projection(rows)
             codes, _, verified = engine.sparse_codes(rows)
-            if learner.split_sign:
-                codes = sparse.hstack([codes.maximum(0), (-codes).maximum(0)], format="csr")
-                codes.eliminate_zeros()  # SciPy 1.15 stores them
-            codes = (codes * self.scale).astype(self.dtype)
-            return codes if self.is_sparse else codes.toarray(), verified
+            codes.data *= self.scale
+            return as_features(codes, learner.split_sign, self.dtype, self.is_sparse), verified
 
         width = 1 if self.is_projected else len(projection.axes)
         return run, min(engine.block_rows, block_size(width))

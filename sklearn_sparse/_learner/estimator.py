@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,8 @@ from .._types import Array, Seed
 from ..priors import Prior, SpikeAndSlab
 from ..priors._spike_slab import SpikeSlabDensity, make_density
 from . import engine_cache, fit_warnings, jobs, monitor, parameters, saved_state, trainer, usage
+from .fixed_atoms import published_model
 from .plan import Plan
-from .publish import published_model
 from .starting.survey import survey
 from .state import State
 from .stream import has_begun, stream, without_backlog
@@ -129,8 +130,8 @@ class SparseCodingLearner(
     batch_size : int or "auto", default="auto"
         The rows in one step. "auto" takes 256 to 4,096, by the model's size and the stage.
     tol : float, default=0.1
-        Learning slows, and at last stops, when a run of steps gains less than `tol` times the
-        sampling error of the fit. Smaller is slower and more thorough.
+        Learning slows, and at last stops, when a run of steps improves by less than `tol` times
+        the sampling error of the fit. Smaller is slower and more thorough.
     warm_start : bool, default=False
         Make `fit` continue from the previous fit.
     callback : callable, default=None
@@ -324,7 +325,7 @@ class SparseCodingLearner(
             data = surveyed.rows
             state = trainer.begin(plan, surveyed, draw_seed(self.random_state), previous)
             self._check_model(state, plan)
-            watched, stopped = monitor.draw_rows(state, plan, data), False
+            watched, stopped = monitor.draw_rows(state, data, plan.marginal), False
             task = stack.enter_context(
                 fit_task(self, X, y, source.n_rows, self.max_iter, metadata, sample_weight)
             )
@@ -338,18 +339,18 @@ class SparseCodingLearner(
                     bar.set_postfix(stage=state.stage.name, loss=state.losses[-1], refresh=False)
                     bar.update()
                     stopped = step.end() | bool(self.callback is not None and self.callback(self))
-            used = usage.measure(state, plan, data)
+            used = usage.measure(state, data, plan.code_request, plan.n_jobs)
             self._publish(
                 replace(state, explained_variance=used.explained_variance), plan, data.dtype
             )
-            self.loss_curve_.append(monitor.loss(state, plan, watched))
+            self.loss_curve_.append(monitor.loss(state, watched, plan.marginal))
         is_cut_short = not (state.converged or stopped)
         zero_codes = fit_warnings.zero_codes(state, used)
         found = [
             fit_warnings.wild_rows(state.n_wild),
-            fit_warnings.mixed_units(self, state, plan),
-            fit_warnings.noise_at_floor(self, state, plan),
-            zero_codes or fit_warnings.unused_atoms(state, plan, used),
+            fit_warnings.mixed_units(self, state, plan.noise),
+            fit_warnings.noise_at_floor(self, state, plan.noise),
+            zero_codes or fit_warnings.unused_atoms(state, used),
             fit_warnings.unconverged(self.max_iter) if is_cut_short and not zero_codes else None,
         ]
         return list(filter(None, found))
@@ -396,14 +397,14 @@ class SparseCodingLearner(
                 raise ValueError(_ALL_WILD if data.n_rows > 0 else NO_ROWS)
             if state.step == (previous.step if previous else 0):
                 return self
-            used = usage.measure(state, plan, Rows(recent))
+            used = usage.measure(state, Rows(recent), plan.code_request, plan.n_jobs)
         n_wild_before = previous.n_wild if previous and has_begun(previous) else 0
         fit_warnings.give(
             [
                 fit_warnings.unseen_columns(self, state),
                 fit_warnings.wild_rows(state.n_wild - n_wild_before),
-                fit_warnings.mixed_units(self, state, plan),
-                fit_warnings.noise_at_floor(self, state, plan),
+                fit_warnings.mixed_units(self, state, plan.noise),
+                fit_warnings.noise_at_floor(self, state, plan.noise),
                 fit_warnings.zero_codes(state, used) if len(recent) >= 64 else None,
             ]
         )
@@ -458,7 +459,7 @@ class SparseCodingLearner(
             else self.components_
         )
         dtype = np.float32 if X.dtype == np.float32 else np.float64
-        rebuild = jobs.Rebuild(atoms.astype(dtype), self.mean_.astype(dtype))
+        rebuild = partial(jobs.rebuild, atoms.astype(dtype), self.mean_.astype(dtype))
         if is_dask(X):
             chunks = X.chunks[0], (atoms.shape[1],)
             return X.map_blocks(rebuild, chunks=chunks, meta=np.empty((0, 0), dtype))
@@ -670,12 +671,12 @@ class SparseCodingLearner(
         return data, plan
 
     def _check_model(self, state: State, plan: Plan) -> None:
-        parameters.check_magnitude(state.moments, plan.noise_per_feature)
+        parameters.check_magnitude(state.moments, plan.noise.per_feature)
         needs_posterior = (
-            plan.marginal or plan.learns_hyperparameters or self.transform_method == "mean"
+            plan.marginal or plan.learns.hyperparameters or self.transform_method == "mean"
         )
-        parameters.check_model(state.model(plan), state.scaled_moments.spread, needs_posterior)
-        parameters.check_refit(plan.code_request, state.density(plan))
+        parameters.check_model(state.model, state.scaled_moments.spread, needs_posterior)
+        parameters.check_refit(plan.code_request, state.density)
 
     def _publish(self, state: State, plan: Plan, dtype: Any) -> None:
         model = published_model(state, plan)

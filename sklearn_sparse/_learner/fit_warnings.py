@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._base.warning import warn
 from .._types import Array
-from .plan import Plan
+from .plan import NoiseSetting
 from .state import State
 from .updates import noise
 from .usage import Usage
@@ -33,8 +33,8 @@ def zero_codes(state: State, usage: Usage) -> Warning | None:
     )
 
 
-def unused_atoms(state: State, plan: Plan, usage: Usage) -> Warning | None:
-    is_unused = (usage.energies < _UNUSED_ENERGY * usage.weight) & ~state.is_fixed(plan)
+def unused_atoms(state: State, usage: Usage) -> Warning | None:
+    is_unused = (usage.energies < _UNUSED_ENERGY * usage.weight) & ~state.is_fixed
     n_atoms, n_unused = len(is_unused), is_unused.sum()
     are_many = n_unused >= _MANY_ATOMS and 2 * n_unused > n_atoms
     if not (usage.power and are_many) or usage.n_rows < 4 * n_atoms:
@@ -70,17 +70,17 @@ def wild_rows(count: int) -> Warning | None:
     )
 
 
-def mixed_units(estimator: Any, state: State, plan: Plan) -> Warning | None:
+def mixed_units(estimator: Any, state: State, setting: NoiseSetting) -> Warning | None:
     """Under one sigma, columns of a far smaller spread than the rest count only as noise."""
     spreads = state.moments.column_spreads
     varying = spreads[spreads > 0]
-    if plan.noise_per_feature or state.moments.n_rows < _MIN_ROWS or len(varying) < 2:
+    if setting.per_feature or state.moments.n_rows < _MIN_ROWS or len(varying) < 2:
         return None
     # sigma="scale" follows the largest columns, so it suffers from smaller differences.
-    ratio, rms = 8 if plan.noise_rule == "scale" else 50, np.sqrt(np.mean(varying**2))
+    ratio, rms = 8 if setting.rule == "scale" else 50, np.sqrt(np.mean(varying**2))
     if np.mean(varying < rms / ratio) < 0.4 and np.mean(varying < 1e-5 * rms) <= _DEAD_COLUMNS:
         return None
-    remedy = "learn_per_feature" if plan.learns_noise else "scale_per_feature"
+    remedy = "learn_per_feature" if setting.rule == "learn" else "scale_per_feature"
     return UserWarning(
         f"The columns seem to be in very different units: their standard deviations run from "
         f"{varying.min():.3g} to {varying.max():.3g}, the largest in column "
@@ -89,16 +89,16 @@ def mixed_units(estimator: Any, state: State, plan: Plan) -> Warning | None:
     )
 
 
-def noise_at_floor(estimator: Any, state: State, plan: Plan) -> Warning | None:
-    if not plan.learns_noise:
+def noise_at_floor(estimator: Any, state: State, setting: NoiseSetting) -> Warning | None:
+    if setting.rule != "learn":
         return None
-    at_floor = state.sigma * state.column_scales < 1.05 * noise.floor(state, plan)
+    at_floor = state.sigma * state.column_scales < 1.05 * noise.floor(state)
     if not at_floor.any():
         return None
-    where = f" in column(s) {column_names(estimator, at_floor)}" * plan.noise_per_feature
+    where = f" in column(s) {column_names(estimator, at_floor)}" * setting.per_feature
     remedy = (
         "Drop duplicate columns, use fewer atoms, or set sigma='scale_per_feature'."
-        if plan.noise_per_feature
+        if setting.per_feature
         else "Use fewer atoms, or set sigma='scale' or a number; if the columns have their own "
         "units, set sigma='learn_per_feature'."
     )

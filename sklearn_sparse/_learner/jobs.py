@@ -9,10 +9,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from .._base.warning import warn
+from .._data.outputs import as_features
 from .._data.rows import Output, Run
 from .._engines.gains.engine import WithGains
 from .._engines.interface import Engine, Request, Task
@@ -33,10 +33,7 @@ class _Job:
 
     def prepare(self) -> tuple[Run, int]:
         form, engine = form_and_engine(self.model, self.request)
-        return partial(self.run, form, engine), self.block_rows(engine)
-
-    def block_rows(self, engine: Engine) -> int:
-        return engine.block_rows
+        return partial(self.run, form, engine), engine.block_rows
 
     def run(self, form: StandardForm, engine: Engine, rows: Array) -> tuple[Array, ...]:
         """The outputs and, last, which rows are to be trusted."""
@@ -67,11 +64,7 @@ class Encode(_Job):
     def run(self, form: StandardForm, engine: Engine, rows: Array) -> tuple[Any, ...]:
         codes, _, trusted = engine.sparse_codes(form.standard_rows(rows))
         codes.data *= form.code_units[codes.indices]
-        if self.split_sign:
-            codes = sparse.hstack([codes.maximum(0), (-codes).maximum(0)], format="csr")
-            codes.eliminate_zeros()  # SciPy 1.15 stores them
-        codes = codes.astype(self.outputs[0][1], copy=False)
-        return codes if self.is_sparse else codes.toarray(), trusted
+        return as_features(codes, self.split_sign, self.outputs[0][1], self.is_sparse), trusted
 
 
 class Score(_Job):
@@ -135,11 +128,6 @@ class Impute(_Job):
         return filled, np.where(holes, found.std * self.model.sigma, 0), found.converged
 
 
-class Rebuild:
+def rebuild(atoms: Array, mean: Array, codes: Any) -> Array:
     """Rows from their codes."""
-
-    def __init__(self, atoms: Array, mean: Array) -> None:
-        self.atoms, self.mean = atoms, mean
-
-    def __call__(self, codes: Any) -> Array:
-        return codes @ self.atoms + self.mean
+    return codes @ atoms + mean

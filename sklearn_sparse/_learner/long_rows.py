@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._model.standard import StandardForm
 from .._types import Array
 from .._vectors import normalised, row_sizes
 from .moments import Moments
@@ -103,6 +104,9 @@ class Limit(NamedTuple):
         factors = self.factors(unit * row_sizes(rows), rows.__getitem__)
         rows[factors != 1] *= factors[factors != 1, None]
         return rows
+
+    def standard_rows(self, form: StandardForm, rows: Array) -> Array:
+        return self.shrink(form.standard_rows(rows), form.unit)
 
 
 def _column_medians(values: Array) -> Array:

@@ -11,8 +11,8 @@ from .._engines.interface import Request, Task
 from .._model.standard import StandardForm
 from .._parallel import map_blocks
 from .._types import Array
+from ..priors import SpikeAndSlab
 from .gains.batch import as_levelled
-from .plan import Plan
 from .state import Purpose, State
 
 LOSS_EVERY = 10  # steps
@@ -21,23 +21,23 @@ _GAINS_PER_ROW = 3  # at which a row's likelihood is computed
 _MIN_ROWS, _MAX_ROWS = 2, 256
 
 
-def draw_rows(state: State, plan: Plan, data: Rows) -> Array:
+def draw_rows(state: State, data: Rows, marginal: bool) -> Array:
     """The fixed rows on which the curve is measured."""
     row_cost = float(min(state.atoms.shape) ** 2 * len(state.atoms))
-    if plan.has_spike:  # annealing costs a row far more than the size of the atoms suggests
+    if isinstance(state.prior, SpikeAndSlab):  # annealing costs far more than that suggests
         row_cost = max(row_cost, _WORK / 16)
-    if plan.learns_gains:
+    if state.gains:
         row_cost *= _GAINS_PER_ROW
-    count = int(np.clip(_WORK / row_cost, _MIN_ROWS, _MAX_ROWS)) if plan.marginal else _MAX_ROWS
+    count = int(np.clip(_WORK / row_cost, _MIN_ROWS, _MAX_ROWS)) if marginal else _MAX_ROWS
     return data.take(data.draw(count, np.random.default_rng([state.seed, 0, Purpose.MONITOR])))
 
 
-def loss(state: State, plan: Plan, rows: Array) -> float:
-    """The objective of the plan's ``fit_method``."""
-    form = StandardForm(state.model(plan))
-    if plan.marginal:
+def loss(state: State, rows: Array, marginal: bool) -> float:
+    """The objective of ``fit_method``, which is either `marginal` or MAP."""
+    form = StandardForm(state.model)
+    if marginal:
         return _cross_entropy(form, rows)
-    return _map_objective(form, as_levelled(state, plan, rows))
+    return _map_objective(form, as_levelled(state, rows))
 
 
 def _cross_entropy(form: StandardForm, rows: Array) -> float:
@@ -64,5 +64,5 @@ def is_due(state: State) -> bool:
     return len(state.losses) * LOSS_EVERY <= state.step
 
 
-def with_loss(state: State, plan: Plan, rows: Array) -> State:
-    return replace(state, losses=(*state.losses, loss(state, plan, rows)))
+def with_loss(state: State, rows: Array, marginal: bool) -> State:
+    return replace(state, losses=(*state.losses, loss(state, rows, marginal)))

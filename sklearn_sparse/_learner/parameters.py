@@ -11,6 +11,7 @@ from .. import priors
 from .._base.frames import frame_library
 from .._base.warning import warn
 from .._checks import (
+    check_callback,
     check_count,
     check_finite,
     check_flag,
@@ -28,7 +29,7 @@ from .._model.model import Model
 from .._types import Array
 from ..priors._density import Density
 from .moments import Moments
-from .plan import Plan
+from .plan import NoiseSetting, Plan
 
 PRIORS = {
     "laplace": priors.Laplace,
@@ -110,7 +111,7 @@ def _read_fixed(fit_dict: Any, atoms: Array | None, n_atoms: int) -> Array:
 
 def check_fixed_atoms_remain(plan: Plan, origins: Array) -> None:
     """A continued fit has only the atoms `origins`, if it was pruned."""
-    if not plan.fixes_atoms:
+    if not plan.is_fixed.any():
         return
     if origins.max() >= plan.n_atoms or plan.is_fixed[origins].sum() < plan.is_fixed.sum():
         raise ValueError(
@@ -172,11 +173,13 @@ def _positive_numbers(name: str, value: Any, count: int, each: str) -> Array:
     return numbers
 
 
-def _read_sigma(value: Any, n_features: int) -> float | str | Array:
+def _read_sigma(value: Any, n_features: int) -> NoiseSetting:
     if _is_sequence(value):
-        return _positive_numbers("sigma", value, n_features, "feature")
+        return NoiseSetting("given", True, _positive_numbers("sigma", value, n_features, "feature"))
     check_positive("sigma", value, "learn", "scale", "learn_per_feature", "scale_per_feature")
-    return value if isinstance(value, str) else float(value)
+    if isinstance(value, str):
+        return NoiseSetting(value.removesuffix("_per_feature"), value.endswith("_per_feature"))
+    return NoiseSetting("given", False, float(value))
 
 
 def _read_widths(estimator: Any, prior: priors.Prior, is_fixed: Array) -> str | Array:
@@ -222,7 +225,7 @@ def check_transform(estimator: Any) -> None:
 
 
 def _check_combinations(plan: Plan) -> None:
-    if plan.has_spike and not plan.marginal and plan.fit_dict:
+    if plan.has_spike and not plan.marginal and plan.learns.atoms:
         raise ValueError(
             "prior='spike_and_slab' learns atoms only by likelihood. Set fit_method='marginal'."
         )
@@ -231,9 +234,9 @@ def _check_combinations(plan: Plan) -> None:
             "prune=True needs prior='spike_and_slab'. Under other priors every atom is a little "
             "active, so the likelihood cannot tell which are surplus. Search n_components instead."
         )
-    if plan.prune and not (plan.fit_dict and isinstance(plan.widths, str)):
+    if plan.prune and not (plan.learns.atoms and isinstance(plan.widths, str)):
         raise ValueError("prune=True removes atoms, so it needs fit_dict=True and no given widths.")
-    if plan.noise_per_feature and plan.fit_dict and not isinstance(plan.widths, str):
+    if plan.noise.per_feature and plan.learns.atoms and not isinstance(plan.widths, str):
         raise ValueError(
             "widths cannot be numbers while atoms are learned under a sigma for each feature, "
             "which changes their lengths. Set widths='learn' or 'equal', or fit_dict=False."
@@ -245,7 +248,7 @@ def make_plan(estimator: Any, data: Rows, streaming: bool) -> Plan:
     check_outputs(estimator)
     _check_container(estimator)
     check_count("n_components", estimator.n_components, None)
-    sigma = _read_sigma(estimator.sigma, data.n_features)
+    noise = _read_sigma(estimator.sigma, data.n_features)
     check_option("fit_method", estimator.fit_method, "marginal", "map")
     check_option("gains", estimator.gains, "equal", "learn")
     check_option("wild_rows", estimator.wild_rows, "drop", "keep")
@@ -256,8 +259,7 @@ def make_plan(estimator: Any, data: Rows, streaming: bool) -> Plan:
     check_count("batch_size", estimator.batch_size, "auto")
     check_non_negative("tol", estimator.tol)
     check_verbose(estimator.verbose)
-    if not (estimator.callback is None or callable(estimator.callback)):
-        raise ValueError(f"callback must be a function or None, got {estimator.callback!r}.")
+    check_callback(estimator.callback)
 
     prior = read_prior(estimator.prior)
     prior._check()
@@ -279,9 +281,9 @@ def make_plan(estimator: Any, data: Rows, streaming: bool) -> Plan:
         n_features=data.n_features,
         prior=prior,
         beta=estimator.beta if isinstance(estimator.beta, str) else float(estimator.beta),
-        sigma=sigma,
+        noise=noise,
         widths=_read_widths(estimator, prior, is_fixed),
-        learns_gains=estimator.gains == "learn",
+        gains=estimator.gains,
         drops_wild_rows=estimator.wild_rows == "drop",
         marginal=estimator.fit_method == "marginal",
         center=not keeps_origin if estimator.center == "auto" else bool(estimator.center),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,35 @@ from ..priors import Prior, SpikeAndSlab
 _DISTINCT = 2  # atoms for each feature that a row can still tell apart
 
 
+class NoiseSetting(NamedTuple):
+    """The parameter ``sigma``."""
+
+    rule: str  # "given", "scale" or "learn"
+    per_feature: bool
+    given: Any = None  # a number, or one for each feature
+
+
+class Learned(NamedTuple):
+    """Which parts of the model a fit moves."""
+
+    atoms: bool  # at least one of them
+    beta: bool
+    scale: bool  # the prior's parameter of that name
+    stretch: bool  # the prior's width: by beta if it has a degree, and else by its scale
+    shape: bool  # beta, where it does more than stretch the prior
+    sigma: bool
+    widths: bool  # of each atom
+    gains: bool
+
+    @property
+    def hyperparameters(self) -> bool:
+        return self.stretch or self.shape or self.sigma or self.widths
+
+    @property
+    def anything(self) -> bool:
+        return self.atoms or self.hyperparameters or self.gains
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     """The estimator's parameters, checked."""
@@ -21,9 +51,9 @@ class Plan:
     n_features: int
     prior: Prior
     beta: float | str
-    sigma: float | str | Array
+    noise: NoiseSetting
     widths: str | Array  # "learn", "equal", or one for each atom
-    learns_gains: bool
+    gains: str
     drops_wild_rows: bool
     marginal: bool
     center: bool
@@ -39,13 +69,18 @@ class Plan:
     streaming: bool  # partial_fit, which may be stopped at any step
 
     @cached_property
-    def fit_dict(self) -> bool:
-        """Whether any atom is learned."""
-        return not self.is_fixed.all()
-
-    @cached_property
-    def fixes_atoms(self) -> bool:
-        return bool(self.is_fixed.any())
+    def learns(self) -> Learned:
+        beta, scale = self.beta == "learn", getattr(self.prior, "scale", None) == "learn"
+        return Learned(
+            atoms=not self.is_fixed.all(),
+            beta=beta,
+            scale=scale,
+            stretch=beta if self.prior.degree else scale,
+            shape=beta and not self.prior.degree,
+            sigma=self.noise.rule == "learn",
+            widths=isinstance(self.widths, str) and self.widths == "learn",
+            gains=self.gains == "learn",
+        )
 
     @property
     def prunes_now(self) -> bool:
@@ -79,51 +114,8 @@ class Plan:
     @property
     def ends_by_map(self) -> bool:
         """Whether the final stage fits the atoms to MAP codes, and not by likelihood."""
-        return self.fit_dict and (not self.marginal or self.hides_atoms)
-
-    @property
-    def noise_rule(self) -> str:
-        """How sigma is set: "given", "scale" or "learn", for all features or for each."""
-        return self.sigma.removesuffix("_per_feature") if isinstance(self.sigma, str) else "given"
-
-    @property
-    def noise_per_feature(self) -> bool:
-        if isinstance(self.sigma, str):
-            return self.sigma.endswith("_per_feature")
-        return not isinstance(self.sigma, float)
-
-    @property
-    def learns_noise(self) -> bool:
-        return self.noise_rule == "learn"
-
-    @property
-    def learns_atom_widths(self) -> bool:
-        return isinstance(self.widths, str) and self.widths == "learn"
+        return self.learns.atoms and (not self.marginal or self.hides_atoms)
 
     def stated_widths(self, n_atoms: int) -> Array:
         """The widths if they are not learned, and else where they start."""
         return np.ones(n_atoms) if isinstance(self.widths, str) else self.widths
-
-    @property
-    def learns_scale(self) -> bool:
-        return getattr(self.prior, "scale", None) == "learn"
-
-    @property
-    def learns_width(self) -> bool:
-        """Whether the prior is free to stretch."""
-        return self.beta == "learn" if self.prior.degree else self.learns_scale
-
-    @property
-    def learns_shape(self) -> bool:
-        """Whether beta is free, and does more than stretch the prior."""
-        return self.beta == "learn" and not self.prior.degree
-
-    @property
-    def learns_hyperparameters(self) -> bool:
-        return (
-            self.learns_width or self.learns_shape or self.learns_noise or self.learns_atom_widths
-        )
-
-    @property
-    def learns_anything(self) -> bool:
-        return self.fit_dict or self.learns_hyperparameters or self.learns_gains

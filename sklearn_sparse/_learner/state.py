@@ -19,7 +19,7 @@ from ..priors._spike_slab import make_density
 from .batches import coding_batch_size
 from .long_rows import Limit
 from .moments import Moments
-from .plan import Plan
+from .plan import Learned, Plan
 
 
 class Purpose(IntEnum):
@@ -41,7 +41,7 @@ class Progress:
 
     level: int = 0  # how often the stage's learning rate has been cut
     window_start: Array = field(default_factory=lambda: np.zeros(0))
-    window_gains: tuple[float, ...] = ()
+    improvements: tuple[float, ...] = ()
 
 
 class Backlog(NamedTuple):
@@ -52,7 +52,7 @@ class Backlog(NamedTuple):
     plan: Plan
 
 
-class Slope(NamedTuple):
+class GradientAt(NamedTuple):
     """Some of the parameters before a step, and the gradient there, in nats per row."""
 
     position: Array
@@ -63,11 +63,12 @@ class Stage:
     """One phase of learning. A stage is an immutable value that holds its own memory."""
 
     name: ClassVar[str]
+    is_warm_up = False  # whether another stage follows
     n_levels: ClassVar[int] = 3  # of the learning rate
 
     def step(
         self, state: State, plan: Plan, data: Rows, index: Array, level: int
-    ) -> tuple[State, list[Slope]]:
+    ) -> tuple[State, list[GradientAt]]:
         """Learn from the rows `index`."""
         raise NotImplementedError
 
@@ -75,7 +76,7 @@ class Stage:
         return plan.batch_size or coding_batch_size(plan.n_atoms, plan.n_features, plan.streaming)
 
     def window_rows(self, state: State, plan: Plan) -> float:
-        """How many rows it takes to tell whether the stage is still gaining."""
+        """How many rows it takes to tell whether the stage is still improving."""
         raise NotImplementedError
 
     def may_add_levels(self, plan: Plan) -> bool:
@@ -87,8 +88,16 @@ class Stage:
         raise NotImplementedError
 
     def finish(self, state: State, plan: Plan) -> State:
-        """What follows when the last level has stopped gaining."""
+        """What follows when the last level has stopped improving."""
         return replace(state, converged=True)
+
+    @staticmethod
+    def row_limit(state: State, plan: Plan, is_search: bool = False) -> Limit:
+        """How very long rows of a batch are shrunk."""
+        is_limited = is_search or plan.drops_wild_rows
+        rms = state.scaled_moments.rms(state.center) if is_limited else np.inf
+        has_heavy_tails = plan.has_spike or not state.density.log_concave
+        return Limit(rms, is_search, has_heavy_tails, plan.unmixes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,34 +134,45 @@ class State:
     n_wild: int = 0  # rows that were left out, since they hold one
     backlog: Backlog | None = None
     steps_owed: float = 0.0  # a fraction, to the weights of a stream's earlier batches
+    # These come from the plan whenever learning starts or resumes, and are not saved.
+    center: bool = False
+    positive_code: bool = False
+    noise_per_feature: bool = False
+    is_fixed: Array = field(default_factory=lambda: np.zeros(0, bool))  # for each atom that is left
+
+    def under(self, plan: Plan) -> State:
+        """With the plan's settings for the model."""
+        return replace(
+            self,
+            center=plan.center,
+            positive_code=plan.positive_code,
+            noise_per_feature=plan.noise.per_feature,
+            is_fixed=np.isin(self.origins, np.flatnonzero(plan.is_fixed)),
+        )
 
     @property
     def scaled_moments(self) -> Moments:
         return self.moments.divided_by(self.column_scales)
 
-    def density(self, plan: Plan) -> Density:
-        return make_density(self.prior, self.beta, plan.positive_code, self.activity)
+    @property
+    def mean(self) -> Array:
+        return self.moments.means * self.center
 
-    def model(self, plan: Plan) -> Model:
-        atoms, mean = self.atoms * self.column_scales, self.moments.means * plan.center
-        sigma = self.sigma * self.column_scales if plan.noise_per_feature else self.sigma
-        return Model(atoms, self.density(plan), sigma, mean, self.widths, self.gains)
+    @property
+    def density(self) -> Density:
+        return make_density(self.prior, self.beta, self.positive_code, self.activity)
 
-    def row_limit(self, plan: Plan, is_search: bool = False) -> Limit:
-        is_limited = is_search or plan.drops_wild_rows
-        rms = self.scaled_moments.rms(plan.center) if is_limited else np.inf
-        has_heavy_tails = plan.has_spike or not self.density(plan).log_concave
-        return Limit(rms, is_search, has_heavy_tails, plan.unmixes)
+    @property
+    def model(self) -> Model:
+        atoms = self.atoms * self.column_scales
+        sigma = self.sigma * self.column_scales if self.noise_per_feature else self.sigma
+        return Model(atoms, self.density, sigma, self.mean, self.widths, self.gains)
 
-    def is_fixed(self, plan: Plan) -> Array:
-        """For each atom that is left."""
-        return plan.is_fixed[self.origins] if plan.fixes_atoms else np.zeros(len(self.atoms), bool)
-
-    def with_widths(self, widths: Array, plan: Plan) -> State:
-        """Take up new widths as far as the plan allows. Their common factor goes to the prior."""
+    def with_widths(self, widths: Array, learns: Learned) -> State:
+        """Take up new widths as far as they are learned. Their common factor goes to the prior."""
         common = float(np.sqrt(np.mean(widths**2) / np.mean(self.widths**2)))
-        density = self.density(plan).stretched(common) if plan.learns_width else self.density(plan)
-        widths = widths / np.sqrt(np.mean(widths**2)) if plan.learns_atom_widths else self.widths
+        density = self.density.stretched(common) if learns.stretch else self.density
+        widths = widths / np.sqrt(np.mean(widths**2)) if learns.widths else self.widths
         return replace(self, widths=widths, prior=density.prior, beta=density.beta)
 
     def with_only(self, kept: Array) -> State:
@@ -161,6 +181,7 @@ class State:
             self,
             atoms=self.atoms[kept],
             origins=self.origins[kept],
+            is_fixed=self.is_fixed[kept],
             widths=self.widths[kept],
             activity=None if self.activity is None else self.activity[kept],
             progress=Progress(min(self.progress.level, 1)),

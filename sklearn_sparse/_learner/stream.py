@@ -76,11 +76,9 @@ def _weighted_blocks(data: Rows, weights: Array | None) -> Iterator[tuple[Array,
 
 def _start(batch: Survey, plan: Plan, seed: int) -> State | None:
     """None if every row holds a placeholder."""
-    return (
-        _with_usage(first_state(plan, batch, seed), plan, batch.rows)
-        if batch.moments.n_rows
-        else None
-    )
+    if not batch.moments.n_rows:
+        return None
+    return _with_usage(first_state(plan, batch, seed), plan, batch.rows)
 
 
 def _learn(state: State | None, backlog: Backlog, seed: int) -> State | None:
@@ -98,29 +96,31 @@ def _learn(state: State | None, backlog: Backlog, seed: int) -> State | None:
         state = replace(state, placeholders=batch.placeholders, n_wild=n_wild, backlog=None)
         if not batch.moments.n_rows:
             return state
-        if plan.learns_gains:
+        if plan.learns.gains:
             index = np.arange(batch.rows.n_rows)
             kept = batch.rows.take(index), batch.rows.weights_of(index)
-            moments = sizes.merged(state.moments, *kept, plan)
+            moments = sizes.merged(state.moments, *kept, plan.center, plan.noise.per_feature)
         else:
             moments = state.moments.merge(batch.moments)
         state = resume(replace(state, moments=moments), plan)
         if state.step % monitor.LOSS_EVERY == 0 or state.explained_variance is None:
             state = _with_usage(state, plan, batch.rows)
-    if not plan.learns_anything:
+    if not plan.learns.anything:
         return replace(state, step=state.step + 1, converged=True)
     usual_weight = state.moments.weight / state.moments.n_rows
     owed = min(batch.moments.weight / batch.moments.n_rows / usual_weight, _MAX_STEPS_PER_BATCH)
     owed += state.steps_owed
     for _ in range(round(owed)):
         if monitor.is_due(state):
-            state = monitor.with_loss(state, plan, monitor.draw_rows(state, plan, batch.rows))
+            watched = monitor.draw_rows(state, batch.rows, plan.marginal)
+            state = monitor.with_loss(state, watched, plan.marginal)
         state = trainer.step(state, plan, batch.rows)
     return replace(state, steps_owed=owed - round(owed))
 
 
 def _with_usage(state: State, plan: Plan, rows: Rows) -> State:
-    shares = usage.measure(state, plan, rows, batches.LEAST_BATCH).explained_variance
+    used = usage.measure(state, rows, plan.code_request, plan.n_jobs, batches.LEAST_BATCH)
+    shares = used.explained_variance
     if (before := state.explained_variance) is not None:
         shares = before + _USAGE_RATE * (shares - before)
     return replace(state, explained_variance=shares)

@@ -27,15 +27,12 @@ def _draw(state: State, plan: Plan, data: Rows, step: int) -> Array:
 
 def step(state: State, plan: Plan, data: Rows, least_level: int = 0) -> State:
     """Learn from one batch of `data`."""
-    learn = with_gains.step if plan.learns_gains else state.stage.step
+    learn = with_gains.step if plan.learns.gains else state.stage.step
     index = _draw(state, plan, data, state.step)
-    new, slopes = learn(state, plan, data, index, max(state.progress.level, least_level))
-    new = replace(new, step=state.step + 1, progress=schedule.record(new.progress, slopes))
-    if (
-        plan.fit_dict
-        and plan.noise_per_feature
-        and (idle := noise.idle_columns(new.moments, plan.center)).any()
-    ):
+    new, gradients = learn(state, plan, data, index, max(state.progress.level, least_level))
+    new = replace(new, step=state.step + 1, progress=schedule.record(new.progress, gradients))
+    has_own_sigmas = plan.learns.atoms and new.noise_per_feature
+    if has_own_sigmas and (idle := noise.idle_columns(new.moments, new.center)).any():
         new = replace(new, atoms=without_columns(new.atoms, idle))
     new = fixed_atoms.restored(new, plan)
     return schedule.review(new, plan, may_stop_soon=plan.streaming or least_level > 0)
@@ -47,7 +44,7 @@ def begin(plan: Plan, data: Survey, seed: int, previous: State | None) -> State:
         state = first_state(plan, data, seed)
     else:
         moments = data.moments
-        if plan.learns_gains and previous.mean_weights is not None:  # the mean has been learned
+        if plan.learns.gains and previous.mean_weights is not None:  # the mean has been learned
             moments = moments._replace(means=previous.moments.means) if plan.center else moments
         state = resume(
             replace(previous, moments=moments, placeholders=data.placeholders, backlog=None), plan
@@ -62,7 +59,7 @@ def begin(plan: Plan, data: Survey, seed: int, previous: State | None) -> State:
                 if isinstance(search, LassoStage) and search.variation:
                     state = state.enter(replace(search, began_at_random=False))
     return replace(
-        state, converged=not plan.learns_anything, n_wild=data.n_wild, explained_variance=None
+        state, converged=not plan.learns.anything, n_wild=data.n_wild, explained_variance=None
     )
 
 
@@ -74,10 +71,10 @@ def fit(state: State, plan: Plan, data: Rows, watched: Array, max_steps: int) ->
             return
         # A short budget still gets its final stage, and ends on small steps.
         budget_used = done / max_steps
-        if state.stage.name == "warm-up" and budget_used >= 1 / 3:
+        if state.stage.is_warm_up and budget_used >= 1 / 3:
             state = state.stage.finish(state, plan)
         if monitor.is_due(state):
-            state = monitor.with_loss(state, plan, watched)
+            state = monitor.with_loss(state, watched, plan.marginal)
         draw = partial(_draw, state, plan, data)
         rows = source.rows_for(state.step, state.stage.batch_size(plan), draw)
         state = step(state, plan, rows, least_level=(budget_used > 0.75) + (budget_used > 0.9))

@@ -7,12 +7,12 @@ import numpy as np
 from .._data.prefetch import Prefetched
 from .._data.rows import Rows
 from .._engines.choose import choose_engine
+from .._engines.interface import Request
 from .._model.standard import StandardForm
 from .._parallel import add_up, map_blocks
 from .._types import Array
 from .._vectors import row_dots
 from .gains.batch import as_levelled
-from .plan import Plan
 from .state import Purpose, State
 
 _MAX_ROWS = 4096  # a larger data set is sampled
@@ -32,8 +32,10 @@ class Usage(NamedTuple):
         return self.explained / (self.power or 1.0)
 
 
-def measure(state: State, plan: Plan, data: Rows, max_rows: int = _MAX_ROWS) -> Usage:
-    form = StandardForm(state.model(plan))
+def measure(
+    state: State, data: Rows, request: Request, n_jobs: int | None, max_rows: int = _MAX_ROWS
+) -> Usage:
+    form = StandardForm(state.model)
     if data.n_rows <= max_rows:
         index = np.arange(data.n_rows)
         weights = data.weights_of(index)
@@ -41,11 +43,11 @@ def measure(state: State, plan: Plan, data: Rows, max_rows: int = _MAX_ROWS) -> 
         index, weights = data.draw(max_rows, state.rng(Purpose.REPORT)), np.ones(max_rows)
     if data.is_remote:
         data = Prefetched(data, [index])
-    engine, atoms = choose_engine(form.problem, plan.code_request), form.problem.atoms
+    engine, atoms = choose_engine(form.problem, request), form.problem.atoms
     squared_norms, noise_variance = row_dots(atoms, atoms)[:, 0], np.square(form.model.sigma)
 
     def of_block(block: slice) -> Usage:
-        rows, own = as_levelled(state, plan, data.take(index[block])), weights[block]
+        rows, own = as_levelled(state, data.take(index[block])), weights[block]
         rows = form.standard_rows(rows)
         codes, residuals, _ = engine.sparse_codes(rows)
         rows[np.isnan(rows)] = 0
@@ -55,4 +57,4 @@ def measure(state: State, plan: Plan, data: Rows, max_rows: int = _MAX_ROWS) -> 
         power = own @ np.sum(rows**2 * noise_variance, axis=1)
         return Usage(len(rows), own.sum(), power, explained, own @ codes.power(2) * squared_norms)
 
-    return add_up(map_blocks(of_block, len(index), engine.block_rows, plan.n_jobs))
+    return add_up(map_blocks(of_block, len(index), engine.block_rows, n_jobs))

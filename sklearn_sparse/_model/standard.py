@@ -6,6 +6,7 @@ the data's units.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -28,6 +29,10 @@ class Problem:
     atoms: Array
     density: Density
     ridge: float = 0.0
+
+    @cached_property
+    def squared_norms(self) -> Array:
+        return np.einsum("ij,ij->i", self.atoms, self.atoms)
 
     @property
     def finest_scale(self) -> float:

@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from .._checks import (
+    check_callback,
     check_count,
     check_flag,
     check_non_negative,
@@ -40,8 +41,7 @@ class _Learner(Coding):
         check_positive_coding(self.fit_algorithm, self.positive_code)
         check_flag("positive_dict", self.positive_dict)
         check_verbose(self.verbose)
-        if not (self.callback is None or callable(self.callback)):
-            raise ValueError(f"callback must be callable or None, got {self.callback!r}.")
+        check_callback(self.callback)
 
     def _objective(self, seed: int) -> Objective:
         positivity = bool(self.positive_code), bool(self.positive_dict)

@@ -76,15 +76,10 @@ class Objective(NamedTuple):
     ) -> tuple[Array, Record]:
         """Refit the atoms, and redraw unused ones. The batch replaces `weight` of the record."""
         record, is_fixed = record.after(batch, weight), np.zeros(len(atoms), bool)
-        atoms, inertia = least_squares.refit(
-            atoms, batch, record.inertia, is_fixed, self.positive_dict
-        )
-        record = record._replace(inertia=inertia)
+        atoms, record = least_squares.refit(atoms, batch, record, is_fixed, self.positive_dict)
         unused = np.flatnonzero((record.uses == 0) & (record.n_rows >= len(atoms)))
         if not len(unused):
             return atoms, record
         rng = np.random.default_rng([self.seed, step])
-        atoms, redrawn = wasted_atoms.redraw(
-            atoms, unused, batch.worst_residuals, self.positive_dict, rng
-        )
+        atoms, redrawn = wasted_atoms.redraw(atoms, unused, batch, self.positive_dict, rng)
         return atoms, record.judged(redrawn)

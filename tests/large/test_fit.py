@@ -12,6 +12,7 @@ from sklearn_sparse import SparseCodingLearner
 from sklearn_sparse._learner.atoms import nearest_stronger
 from sklearn_sparse._learner.updates import least_squares
 from sklearn_sparse._learner.updates.batch_sums import BatchSums
+from sklearn_sparse._learner.updates.record import Record
 from tests.helpers import fixed, matched_cosines, planted, unit_atoms, with_holes
 
 X, ATOMS = planted(
@@ -93,7 +94,8 @@ def test_the_refit_approaches_the_solution_of_its_linear_system(monkeypatch):
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
     for n_steps, error in ((2, 0.2), (20, 1e-5)):
         monkeypatch.setattr(least_squares, "_SOLVER_STEPS", n_steps)
-        moved = least_squares.refit(ATOMS, batch, inertia, ~is_free, False)[0]
+        record = Record.blank(len(ATOMS))._replace(inertia=inertia)
+        moved = least_squares.refit(ATOMS, batch, record, ~is_free, False)[0]
         assert np.linalg.norm(moved - expected) < error * np.linalg.norm(ATOMS - expected)
 
 

@@ -48,9 +48,9 @@ def test_the_loss_curve_of_a_map_fit_is_its_objective():
 
 
 @pytest.mark.parametrize(("size", "converged"), [(1e-4, True), (100.0, False)])
-def test_wild_gains_that_cancel_do_not_pass_for_convergence(size, converged):
+def test_wild_changes_that_cancel_do_not_pass_for_convergence(size, converged):
     model = shared_fit(200)
-    state = replace(model._state, progress=Progress(2, window_gains=(size, -size) * 100))
+    state = replace(model._state, progress=Progress(2, improvements=(size, -size) * 100))
     assert (
         schedule.review(state, model._read(X[:200], state, False, True)[1]).converged == converged
     )

@@ -232,7 +232,8 @@ def test_an_unfitted_format_1_model_loads_and_fits():
 
 def test_the_format_states_every_field_of_the_learning_state():
     stated = {*saved_state._LASTING, *saved_state._MEMORY, "moments", "gains", "backlog"}
-    assert {field.name for field in dataclasses.fields(State)} == stated
+    from_the_plan = {"center", "positive_code", "noise_per_feature", "is_fixed"}
+    assert {field.name for field in dataclasses.fields(State)} == stated | from_the_plan
 
 
 def test_a_model_saved_in_mid_fit_holds_nothing_of_the_pipeline():

@@ -188,7 +188,7 @@ class ExpectationPropagation(Engine):
             width_expected=np.sum(shrinkage * atoms, axis=1),
             noise_observed=np.einsum("ij,ij->j", alphas, alphas),
             noise_expected=n_observed - np.sum(shrinkage * atoms, axis=0),
-            shape=self.shape_gain(
+            shape=self.compare_shapes(
                 neighbours, out.cavity_means[solved], out.cavity_variances[solved]
             ),
         )
@@ -217,13 +217,13 @@ class ExpectationPropagation(Engine):
                 noise_expected -= np.sum(~solved) * np.sum(frame.axes**2, axis=1)
             if neighbours:
                 cavities = out.cavity_means[solved], out.cavity_variances[solved]
-                shape = self.shape_gain(neighbours, *cavities)
+                shape = self.compare_shapes(neighbours, *cavities)
         noise_observed = np.einsum("ij,ij->j", alphas, alphas)
         return Gradient(
             len(rows), atoms, width_observed, width_expected, noise_observed, noise_expected, shape
         )
 
-    def shape_gain(self, neighbours: Neighbours, centres: Array, spreads: Array) -> float:
+    def compare_shapes(self, neighbours: Neighbours, centres: Array, spreads: Array) -> float:
         """The log-likelihood under the second neighbour less that under the first."""
         if not neighbours:
             return 0.0

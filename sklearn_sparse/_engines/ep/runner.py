@@ -39,7 +39,7 @@ class Runner:
     def __init__(self, problem: Problem, accuracy: Accuracy, for_gradient: bool) -> None:
         self.density, self.accuracy, self.for_gradient = problem.density, accuracy, for_gradient
         # Knowing every other code would leave 1 / |b|², so no cavity is narrower than that.
-        self.least_spread = 1 / (np.einsum("ij,ij->i", problem.atoms, problem.atoms).max() or 1)
+        self.least_spread = 1 / (problem.squared_norms.max() or 1)
         self.priors: dict[Density, SitePrior] = {}
         self.prior = self.site_prior(problem.density)
 

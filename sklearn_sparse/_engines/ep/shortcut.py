@@ -19,7 +19,7 @@ from ..._parallel import add_up
 from ..._types import Array
 from ..gibbs import BlockGibbs
 from ..interface import Engine, Gradient, Neighbours, Request, Task
-from ..tilted import SitePrior
+from ..tilted import merged
 from .engine import ExpectationPropagation
 from .runner import sweep_cost
 from .shared import SharedPasses, Sites
@@ -42,7 +42,10 @@ class SharedFactorisation(Engine):
     def __init__(self, problem: Problem, request: Request) -> None:
         super().__init__(problem, request)
         self.full = ExpectationPropagation(problem, request)
-        prior = _coarse(self.full.runner.prior, self.full.runner.least_spread)
+        prior = self.full.runner.prior
+        if len(prior.variances) > 1:  # neighbouring components merge, which the correction undoes
+            levels = np.log1p(prior.variances / self.full.runner.least_spread)
+            prior = merged(prior, levels // np.log(_COMPONENT_RATIO))
         self.shared = shared = SharedPasses(self.full, prior)
         # The correction makes up for rounding too, so float32 will do wherever it is not swamped.
         is_moderate = shared.spectrum.max(initial=1) < 1e3 and 1e-10 < shared.variance < 1e10
@@ -82,9 +85,8 @@ class SharedFactorisation(Engine):
         """
         needs_full_ep = ~(np.abs(rows).max(axis=1) < _MAX_ENTRY)
         if not needs_full_ep.all():
-            sizes = (rows[~needs_full_ep].astype(self.dtype) @ self.axes) ** 2 @ (
-                1 / self.shared.spectrum
-            )
+            rotated = rows[~needs_full_ep].astype(self.dtype) @ self.axes
+            sizes = rotated**2 @ (1 / self.shared.spectrum)
             needs_full_ep[~needs_full_ep] = sizes > _LARGE_ROW * np.median(sizes)
         return needs_full_ep
 
@@ -117,9 +119,8 @@ class SharedFactorisation(Engine):
 
         def size(gradient: Array) -> float:
             rotated = gradient.astype(self.dtype) @ self.axes
-            return float(
-                np.einsum("ij,ij->j", rotated, rotated, dtype=float) @ self.shared.spectrum
-            )
+            squares = np.einsum("ij,ij->j", rotated, rotated, dtype=float)
+            return float(squares @ self.shared.spectrum)
 
         return size(quick.atoms - full.atoms) / (size(full.atoms) or math.nan)
 
@@ -147,14 +148,3 @@ class SharedFactorisation(Engine):
             noise_expected=len(rows) - weights @ (shared.solved * self.problem.atoms),
             shape=0.0,
         )
-
-
-def _coarse(prior: SitePrior, least_spread: float) -> SitePrior:
-    """A mixture with its neighbouring components merged. The correction makes up for that."""
-    if len(prior.variances) <= 1:
-        return prior
-    bins = np.log1p(prior.variances / least_spread) // np.log(_COMPONENT_RATIO)
-    bins, weights = np.unique(bins, return_inverse=True)[1], np.exp(prior.log_weights) + 1e-300
-    totals = np.bincount(bins, weights)
-    variances, order = np.bincount(bins, weights * prior.variances) / totals, np.argsort(-totals)
-    return prior._replace(variances=variances[order], log_weights=np.log(totals[order]))

@@ -64,7 +64,7 @@ class CurveFinder:
             variances = np.full(len(atoms), density.typical_variance)
             least_power = 1.0 if density.log_concave else 0.4
         self.power_range = least_power, 6.0 if density.positive else 2.0
-        self.entry_variance = 1 + variances @ np.einsum("ij,ij->i", atoms, atoms) / atoms.shape[1]
+        self.entry_variance = 1 + variances @ problem.squared_norms / atoms.shape[1]
 
     def find(self, rows: Array) -> Curves:
         counts = np.sum(~np.isnan(rows), axis=1)

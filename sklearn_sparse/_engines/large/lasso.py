@@ -28,9 +28,8 @@ from ..interface import Request, SparseCodes, Task
 from ..map import fallback
 from ..map.active_set import allowance, enter, put_away, settle
 from ..supports import Supports
-from .screen import Screen, Shortlists, scan
+from .screen import Screen, ShortlistEngine, Shortlists, scan
 from .size import shortlists_pay
-from .supports import SparseEngine
 
 _ATOMS_PER_LISTED = 128  # longer lists cost more to scan than they save in products
 _MAX_ROUNDS, _ROUGH_ROUNDS = 100, 2
@@ -71,7 +70,7 @@ class _Work(NamedTuple):
     unit: Array
 
 
-class ShortlistLasso(SparseEngine):
+class ShortlistLasso(ShortlistEngine):
     """A `rough` request stops after two rounds, which is near enough for learning."""
 
     tasks = frozenset({Task.CODES})
@@ -79,7 +78,7 @@ class ShortlistLasso(SparseEngine):
     def __init__(self, problem: Problem, request: Request) -> None:
         super().__init__(problem, request)
         atoms, density = problem.atoms, problem.density
-        longest = float(np.sqrt(np.einsum("ij,ij->i", atoms, atoms).max()))
+        longest = float(np.sqrt(problem.squared_norms.max()))
         penalty = float(density.cost_gradient(np.ones(1))[0])
         self.screen = Screen(atoms, np.full(len(atoms), longest))
         self.lasso = _Lasso(
@@ -94,11 +93,8 @@ class ShortlistLasso(SparseEngine):
 
     @classmethod
     def handles(cls, problem: Problem, request: Request) -> bool:
-        return (
-            shortlists_pay(*problem.atoms.shape)
-            and problem.density.is_laplace
-            and not problem.ridge
-        )
+        is_lasso = problem.density.is_laplace and not problem.ridge
+        return is_lasso and shortlists_pay(*problem.atoms.shape)
 
     def sparse_codes(self, rows: Array) -> SparseCodes:
         n_atoms, n_features = self.problem.atoms.shape

@@ -19,9 +19,8 @@ from ..._types import Array
 from ..interface import Request, SparseCodes, Task
 from ..refit import Factors, add_member, continue_pursuit, set_values, solve_row
 from ..supports import Supports
-from .screen import INVISIBLE, Screen, Shortlists, scan
+from .screen import INVISIBLE, Screen, ShortlistEngine, Shortlists, scan
 from .size import is_large
-from .supports import SparseEngine
 
 _ATOMS_PER_LISTED = 64
 _FEATURES_PER_STEP = 24  # a list goes stale as the steps taken with it span more of the space
@@ -46,13 +45,13 @@ class _Work(NamedTuple):
     unit: Array
 
 
-class ShortlistPursuit(SparseEngine):
+class ShortlistPursuit(ShortlistEngine):
     tasks = frozenset({Task.PURSUIT})
 
     def __init__(self, problem: Problem, request: Request) -> None:
         super().__init__(problem, request)
         self.atoms = np.ascontiguousarray(problem.atoms)
-        self.screen = Screen(self.atoms, np.sqrt(np.einsum("ij,ij->i", self.atoms, self.atoms)))
+        self.screen = Screen(self.atoms, np.sqrt(problem.squared_norms))
 
     @classmethod
     def handles(cls, problem: Problem, request: Request) -> bool:

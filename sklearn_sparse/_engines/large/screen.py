@@ -27,11 +27,22 @@ from ..._kernels.simd import (
 )
 from ..._types import Array
 from ..._vectors import normalised
+from ..interface import Engine
 
+_BLOCK_ROWS = 512  # enough for a fast product, since each block reads all atoms again
+_BLOCK_ENTRIES = 2**20
 _TILE_ATOMS = 512
 _TILE_ENTRIES = 2**17  # for a few rows, tiles are wider
 _RUN = 64  # scores are compared with a list's floor this many at a time, a bit for each
 INVISIBLE = 1e-24  # an atom with less than this share of its energy in the observed features
+
+
+class ShortlistEngine(Engine):
+    """Its codes are never dense, so the number of atoms does not limit its blocks."""
+
+    @property
+    def block_rows(self) -> int:
+        return int(np.clip(_BLOCK_ENTRIES // self.problem.atoms.shape[1], 1, _BLOCK_ROWS))
 
 
 class Shortlists(NamedTuple):

@@ -40,15 +40,14 @@ from ..interface import Likelihood, Request, SparseCodes, Task
 from ..supports import Supports, set_residual
 from ..tilted import SitePrior
 from .lasso import ShortlistLasso
-from .screen import Shortlists
+from .screen import ShortlistEngine, Shortlists
 from .size import MAX_GRAM_ATOMS, is_crowded
 from .spectrum import SharedSpectrum
-from .supports import SparseEngine
 
 _LISTED = 24  # atoms in a round, and one more for every two in the support
 _START_SIGMAS = 2.5  # the first support's penalty is the row's RMS, and at least this
 _MAX_ROUNDS, _ROUGH_ROUNDS = 100, 6
-_LEAST_GAIN = 1e-6  # nats, so that rounding cannot make a move and its reverse both gain
+_LEAST_IMPROVEMENT = 1e-6  # nats, so that rounding cannot make a move and its reverse both gain
 _TOLERANCE = 1e-7  # on a code's optimality, as a share of the largest possible correlation
 _SURE_LEAD, _LEAST_LEAD = 30.0, -3.0  # over chance, in nats: to end the search, and to be trusted
 _PENDING, _VERIFIED, _IN_DOUBT = range(3)
@@ -87,7 +86,7 @@ class _Work(NamedTuple):
     masked: Array
 
 
-class ShortlistSupports(SparseEngine):
+class ShortlistSupports(ShortlistEngine):
     """A `rough` request stops after a few rounds, which is near enough for learning."""
 
     tasks = frozenset({Task.CODES, Task.LIKELIHOOD})
@@ -96,7 +95,7 @@ class ShortlistSupports(SparseEngine):
         super().__init__(problem, request)
         atoms, density = np.ascontiguousarray(problem.atoms), problem.density
         assert isinstance(density, SpikeSlabDensity)
-        self.squared_norms = np.einsum("ij,ij->i", atoms, atoms)
+        self.squared_norms = problem.squared_norms
         units = atoms / np.sqrt(np.where(self.squared_norms > 0, self.squared_norms, 1))[:, None]
         lasso = Problem(units, Density(Laplace(), 1.0))
         self.lasso = ShortlistLasso(lasso, Request(Task.CODES, rough=True))
@@ -131,7 +130,7 @@ class ShortlistSupports(SparseEngine):
         if (unsure := np.flatnonzero((leads < _SURE_LEAD) & (found.sizes > 1))).size:
             other = self._ep_start(rows[unsure])
             other_verified, other_odds, _ = self._climb(other)
-            is_better = other_odds > log_odds[unsure] + _LEAST_GAIN
+            is_better = other_odds > log_odds[unsure] + _LEAST_IMPROVEMENT
             for ours, theirs in zip((*found, verified), (*other, other_verified), strict=True):
                 ours[unsure[is_better]] = theirs[is_better]
         return found.as_codes(len(self.prior.atoms), verified), by_chance
@@ -239,9 +238,8 @@ class ShortlistSupports(SparseEngine):
             return logits + (correlations**2 / pivots - np.log(variance * pivots)) / 2
 
         shares, spreads = covariance @ overlaps, covariance.diagonal()
-        pivots = (
-            np.maximum(squared_norms - np.einsum("aj,aj->j", overlaps, shares), 0) + 1 / variance
-        )
+        unexplained = np.maximum(squared_norms - np.einsum("aj,aj->j", overlaps, shares), 0)
+        pivots = unexplained + 1 / variance
         correlations, outside = atoms @ residual, logits.copy()
         outside[support] = -np.inf
         entering = log_odds(correlations, pivots, outside)
@@ -253,9 +251,8 @@ class ShortlistSupports(SparseEngine):
         )
         losses = log_odds(codes / spreads, 1 / spreads, logits[support])[:, None]
         # A swap that the search missed can gain much. The cap only keeps its odds finite.
-        swaps = np.exp(np.minimum(instead - losses, 600)) - np.exp(
-            np.minimum(entering - losses, 600)
-        )
+        swaps = np.exp(np.minimum(instead - losses, 600))
+        swaps -= np.exp(np.minimum(entering - losses, 600))
         leaving = np.logaddexp(np.log1p(np.maximum(swaps, 0).sum(axis=1)), -losses[:, 0])
         neighbours = np.logaddexp(0, entering).sum() + leaving.sum()
         return float(own + neighbours - np.logaddexp(0, logits).sum())
@@ -278,17 +275,17 @@ def _search_rows(
         _fill_tableau(prior, found.rows[i], found.observed[i], work, count)
         this.log_odds[i] = 0
         for a in range(size):
-            this.log_odds[i] += _gain(prior, work, a, count)
+            this.log_odds[i] += _improvement(prior, work, a, count)
             _sweep(work, a, count)
 
         n_moves = 0
         while n_moves < 4 * count:
-            best, most = -1, _LEAST_GAIN
+            best, most = -1, _LEAST_IMPROVEMENT
             for k in range(count):
                 has_room = size < found.members.shape[1] or work.tableau[k, k] < 0
-                gain = _gain(prior, work, k, count)
-                if has_room and gain > most:
-                    best, most = k, gain
+                nats = _improvement(prior, work, k, count)
+                if has_room and nats > most:
+                    best, most = k, nats
             if best < 0:
                 break
             size += 1 if work.tableau[best, best] > 0 else -1
@@ -300,9 +297,8 @@ def _search_rows(
         if (n_moves == 0 and not this.is_first) or this.is_last:
             is_optimal &= n_moves == 0 and size < found.members.shape[1]
             this.status[i] = _VERIFIED if is_optimal else _IN_DOUBT
-            _add_uncertainty(
-                prior, found.observed[i], work, count, size <= this.max_size, uncertainty
-            )
+            is_usual = size <= this.max_size
+            _add_uncertainty(prior, found.observed[i], work, count, is_usual, uncertainty)
 
 
 @step
@@ -334,7 +330,7 @@ def _sweep(work: _Work, k: int, count: int) -> None:
 
 
 @step
-def _gain(prior: _Prior, work: _Work, k: int, count: int) -> float:
+def _improvement(prior: _Prior, work: _Work, k: int, count: int) -> float:
     """The nats that a sweep on this candidate would add to the support's log probability."""
     pivot, odds = work.tableau[k, k], prior.logits[work.candidates[k]]
     fit = work.tableau[count, k] ** 2 / pivot
@@ -376,7 +372,7 @@ def _add_uncertainty(
         j = work.candidates[k]
         allow_interrupt()
         uncertainty.code_variances[j] -= work.tableau[k, k]
-        uncertainty.worths[j] -= _gain(prior, work, k, count) if with_worths else 0.0
+        uncertainty.worths[j] -= _improvement(prior, work, k, count) if with_worths else 0.0
         for f in range(len(observed)):
             work.masked[f] = 0
         for other in range(count):

@@ -27,7 +27,7 @@ class MapSolver(Engine):
         super().__init__(problem, request)
         self.sketch = sketch
         density = problem.density
-        self.squared_norms = np.einsum("ij,ij->i", problem.atoms, problem.atoms)[None]
+        self.squared_norms = problem.squared_norms[None]
         if density.is_laplace:
             self.table = flat_table(float(density.cost_gradient(np.ones(1))[0]))
         else:

@@ -27,7 +27,7 @@ def _excess(problem: Problem, codes: Array, correlations: Array) -> Array:
 
 
 def _allowance(problem: Problem, rows: Array, codes: Array, correlations: Array) -> Array:
-    norms = np.sqrt(np.einsum("ij,ij->i", problem.atoms, problem.atoms))
+    norms = np.sqrt(problem.squared_norms)
     length = np.linalg.norm(rows, axis=-1)
     terms = length + np.minimum(np.abs(codes) @ norms, 1e5 * length)
     return _TOLERANCE * np.abs(correlations).max(axis=-1) + _ROUNDING * norms.max() * terms

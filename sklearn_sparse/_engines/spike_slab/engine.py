@@ -12,8 +12,8 @@ from ..._kernels.simd import padded
 from ..._model.standard import Problem
 from ..._types import Array
 from ...priors._spike_slab import SpikeSlabDensity
-from .. import gram
 from ..ais import summarise_chains
+from ..gram import Layouts
 from ..interface import (
     Draw,
     Engine,
@@ -44,8 +44,8 @@ class SupportSampler(Engine):
         super().__init__(problem, request)
         density, n_atoms = problem.density, len(problem.atoms)
         assert isinstance(density, SpikeSlabDensity)
-        self.dictionary = gram.prepare(problem.atoms)
-        self.squares = self.dictionary.by_feature**2
+        self.layouts = Layouts(problem.atoms)
+        self.squares = self.layouts.by_feature**2
         self.logits = density.logits(n_atoms)
         self.variance = density.usable_variance(self.squares.sum(axis=0).max())
         self.is_exact = self.variance == density.width**2
@@ -62,7 +62,8 @@ class SupportSampler(Engine):
 
     def _prepare(self, rows: Array, seeds: Array | None = None) -> tuple[Chain, kernels.Block]:
         has_holes = np.isnan(rows).any()
-        dictionary = gram.for_holes(self.dictionary) if has_holes else self.dictionary
+        dictionary = self.layouts.blank() if has_holes else self.layouts.shared()
+        dictionary = dictionary._replace(by_feature=self.layouts.by_feature)
         chain = make_chain(dictionary, self.logits, rows.shape[1], self.problem.density.positive)
         chain.numbers[HAS_HOLES] = has_holes
         seeds = _row_seeds(rows) if seeds is None else seeds

@@ -18,7 +18,7 @@ from .support import (
     weigh,
 )
 
-_GAIN = 1e-7  # nats. A move must gain more than this, or rounding could make the search cycle.
+_LEAST_IMPROVEMENT = 1e-7  # nats. With less, rounding could make the search cycle.
 _MAX_SWAPS = 12  # in a sweep
 _MAX_STAND_INS = 6
 _MAX_ROUNDS = 100  # of the search
@@ -62,13 +62,13 @@ def climb(chain: Chain, size: int) -> tuple[int, bool]:
     """Add or drop the best atom until neither helps. Also says whether anything moved."""
     for turn in range(10 + 4 * len(chain.places)):
         size = _without_negatives(chain, size)
-        j, gain = _best_addition(chain)
+        j, nats = _best_addition(chain)
         worst = size
         for a in range(size):
             keeping = log_odds_of_keeping(chain, a)
-            if -keeping > gain:
-                worst, gain = a, -keeping
-        if not gain > _GAIN:
+            if -keeping > nats:
+                worst, nats = a, -keeping
+        if not nats > _LEAST_IMPROVEMENT:
             return size, turn > 0
         size = add(chain, size, j) if worst == size else drop(chain, size, worst)
     return _without_negatives(chain, size), True
@@ -80,15 +80,15 @@ def search(chain: Chain, size: int, variance: float) -> tuple[int, bool]:
     before = -math.inf
     for _ in range(_MAX_ROUNDS):
         size, moved = climb(chain, size)
-        if chain.positive and not _log_odds(chain, size) > before + _GAIN:
+        if chain.positive and not _log_odds(chain, size) > before + _LEAST_IMPROVEMENT:
             return size, True  # the last swaps gained only by negative codes
         before = _log_odds(chain, size)
         # Dropping puts the last member in the gap, so going backwards visits each one once.
         for place in range(size - 1, -1, -1):
             old = chain.members[place]
             size = drop(chain, size, place)
-            new, gain = _best_addition(chain)
-            is_better = gain > log_odds_of_adding(chain, old) + _GAIN
+            new, nats = _best_addition(chain)
+            is_better = nats > log_odds_of_adding(chain, old) + _LEAST_IMPROVEMENT
             size, moved = add(chain, size, new if is_better else old), moved or is_better
         rebuild(chain, size, size, 1.0, variance)
         if not moved:
@@ -147,15 +147,15 @@ def add_worths(chain: Chain, size: int, worths: Array) -> None:
         loss = log_odds_of_adding(chain, member)
         chain.priors[member] = -1e300
         for _ in range(_MAX_STAND_INS):
-            j, gain = _best_addition(chain)
-            if not (gain > 0 and loss > 0):
+            j, nats = _best_addition(chain)
+            if not (nats > 0 and loss > 0):
                 break
             grown = add(chain, grown, j)
             for a in range(grown * chain.positive):  # a code that turns negative would have to go
-                gain -= max(log_odds_of_keeping(chain, a), 0.0) * (chain.means[a] < 0)
-            if not gain > 0:
+                nats -= max(log_odds_of_keeping(chain, a), 0.0) * (chain.means[a] < 0)
+            if not nats > 0:
                 break
-            loss -= gain
+            loss -= nats
         while grown > rest:
             grown = drop(chain, grown, grown - 1)
         worths[member] += max(loss, 0.0)

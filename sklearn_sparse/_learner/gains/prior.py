@@ -11,7 +11,7 @@ import numpy as np
 from ..._engines.gains.posterior import Points
 from ..._model.gains import FLOOR, GainPrior
 from ..._types import Array
-from ..state import Slope
+from ..state import GradientAt
 
 _N_COMPONENTS = 4  # beside the one for flat rows
 _LEAST_SPREAD = 0.01
@@ -64,14 +64,14 @@ def update(prior: GainPrior, batch: Shares, rate: float, n_rows: int) -> GainPri
     return _from_shares(Shares(*new), n_rows / rate, prior.offset)
 
 
-def slope(prior: GainPrior, batch: Shares) -> Slope:
+def gradient_at(prior: GainPrior, batch: Shares) -> GradientAt:
     """In the centres and the log spreads."""
     centres, variances = prior.centres, prior.spreads**2
     first = batch.sums - centres * batch.weights
     second = batch.squares - centres * (batch.sums + first)
     gradient = np.stack([first / variances, second / variances - batch.weights])
     position = np.stack([centres + prior.offset, np.log(prior.spreads)])
-    return Slope(position[:, 1:].ravel(), gradient[:, 1:].ravel())
+    return GradientAt(position[:, 1:].ravel(), gradient[:, 1:].ravel())
 
 
 def _from_shares(shares: Shares, n_rows: float, offset: float) -> GainPrior:

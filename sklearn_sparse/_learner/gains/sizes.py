@@ -11,7 +11,6 @@ from ..._types import Array
 from ..._vectors import row_sizes
 from ..long_rows import RobustFrame
 from ..moments import Moments
-from ..plan import Plan
 
 _CENTRE_ROUNDS = 20
 _MANY_COPIES = 4  # times as many as the median row has
@@ -30,11 +29,11 @@ def is_extra_copy(rows: Array) -> Array:
     return is_extra
 
 
-def log_gains(rows: Array, moments: Moments, plan: Plan) -> Array:
+def log_gains(rows: Array, moments: Moments, center: bool, per_feature: bool) -> Array:
     """Each row's size beside the levelled rows that have these moments. A flat one's is `FLOOR`."""
-    means = moments.means * plan.center
+    means = moments.means * center
     squares = moments.column_spreads**2 + (moments.means - means) ** 2
-    scales = np.sqrt(squares if plan.noise_per_feature else moments.power(plan.center))
+    scales = np.sqrt(squares if per_feature else moments.power(center))
     return log_sizes((rows - means) / np.where(scales > 0, scales, np.inf))
 
 
@@ -52,15 +51,15 @@ def as_batch(rows: Array, mean: Array, log_gains: Array, is_flat: Array) -> Arra
     return levelled(rows[kept], mean, log_gains[kept])
 
 
-def first_moments(sample: Array, plain: Moments, plan: Plan) -> Moments:
+def first_moments(sample: Array, plain: Moments, center: bool, per_feature: bool) -> Moments:
     """Of the levelled rows, from a `sample` of them and the `plain` moments of all."""
     sample = sample[~is_extra_copy(sample)]
-    centres, scales, _ = RobustFrame.fit(sample, plan.noise_per_feature, plan.center)
+    centres, scales, _ = RobustFrame.fit(sample, per_feature, center)
     sizes = row_sizes((sample - centres) / scales)
     if not sizes.any():
         return plain
     least = _typical(sizes[sizes > 0]) * np.exp(FLOOR)
-    for _ in range(_CENTRE_ROUNDS * plan.center):
+    for _ in range(_CENTRE_ROUNDS * center):
         # As a move from the last centres, or a huge row's rounding would swamp the mean.
         weights, gaps = (least / np.maximum(sizes, least)) ** 2, sample - centres
         centres = centres + weights @ np.nan_to_num(gaps) / (weights @ ~np.isnan(gaps) + 1e-300)
@@ -68,7 +67,7 @@ def first_moments(sample: Array, plain: Moments, plan: Plan) -> Moments:
     if not (loud := sizes > least).any():
         return plain
     found = Moments.of(levelled(sample[loud], centres, np.log(sizes[loud] / _typical(sizes[loud]))))
-    means = centres if plan.center else found.means
+    means = centres if center else found.means
     scatter = (found.column_spreads**2 + (found.means - means) ** 2) * plain.counts
     # The plain moments stand in for a column in which the sample shows nothing.
     is_shown = found.column_spreads > 0
@@ -78,19 +77,19 @@ def first_moments(sample: Array, plain: Moments, plan: Plan) -> Moments:
     )
 
 
-def merged(past: Moments, rows: Array, weights: Array, plan: Plan) -> Moments:
+def merged(past: Moments, rows: Array, weights: Array, center: bool, per_feature: bool) -> Moments:
     """Add a batch of a stream. The typical size is a geometric mean, and the mean is left alone."""
-    own = log_gains(rows, past, plan)
+    own = log_gains(rows, past, center, per_feature)
     loud, whole = (own > FLOOR) & ~is_extra_copy(rows), past.merge(Moments.of(rows, weights))
-    if not (past.power(plan.center) and loud.any()):
+    if not (past.power(center) and loud.any()):
         return whole
-    is_new, centres = past.counts == 0, past.means * plan.center
-    centres = np.where(is_new, whole.means * plan.center, centres)
+    is_new, centres = past.counts == 0, past.means * center
+    centres = np.where(is_new, whole.means * center, centres)
     batch = Moments.of(levelled(rows[loud], centres, own[loud]), weights[loud])
     found = past.merge(batch)
     factor = np.exp(weights[loud] @ own[loud] / whole.weight)
     return whole._replace(
-        means=centres if plan.center else factor * found.means,
+        means=centres if center else factor * found.means,
         scatter=(factor * found.column_spreads) ** 2 * whole.counts,
     )
 

@@ -22,12 +22,13 @@ from ...priors import Laplace
 from ...priors._density import Density
 from .. import schedule
 from ..plan import Plan
-from ..state import Progress, Purpose, Slope, Stage, State
-from ..updates import hyperparameters, least_squares, likelihood_gradient, wasted_atoms, widths
+from ..state import GradientAt, Progress, Purpose, Stage, State
+from ..updates import hyperparameters, least_squares, wasted_atoms, widths
 from ..updates.batch_sums import Coder
 from ..updates.record import Record, batch_weight
+from ..updates.scales import rate_at
 from .em import EmStage
-from .likelihood import LikelihoodStage
+from .likelihood import LikelihoodStage, batch_gradient
 from .whitening import Whitening
 
 # The search's penalty, as a multiple of the data's spread. A higher one finds fewer rare atoms.
@@ -64,10 +65,9 @@ def search_coder(
         atoms, size = normalised(whitening.apply(atoms))[0], size * whitening.power_ratio**0.5
     penalty = _PENALTY * max(np.log1p(n_atoms / n_features) / 2, 1) ** 0.5
     penalty = min(penalty, variation / size or penalty)
-    density = Density(Laplace(), penalty / size, plan.positive_code)
-    mean = state.moments.means * plan.center
-    model = Model(atoms * scales, density, size * scales, mean, np.ones(n_atoms))
-    return Coder(model, state.row_limit(plan, is_search=True), plan.n_jobs, whitening)
+    density = Density(Laplace(), penalty / size, state.positive_code)
+    model = Model(atoms * scales, density, size * scales, state.mean, np.ones(n_atoms))
+    return Coder(model, Stage.row_limit(state, plan, is_search=True), plan.n_jobs, whitening)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,9 +86,9 @@ class LassoStage(Stage):
 
     def step(
         self, state: State, plan: Plan, data: Rows, index: Array, level: int
-    ) -> tuple[State, list[Slope]]:
-        atoms, record, slope, misfit = self._move_atoms(state, plan, data, index, level)
-        new, memory, slopes = replace(state, atoms=atoms), self.tuning, [slope]
+    ) -> tuple[State, list[GradientAt]]:
+        atoms, record, in_atoms, misfit = self._move_atoms(state, plan, data, index, level)
+        new, memory, gradients = replace(state, atoms=atoms), self.tuning, [in_atoms]
         # A gradient cannot tell what redrawn atoms gain by their jumps. So the schedule's window
         # begins again whenever the misfit has fallen by more than a batch's luck.
         if level == 0 and misfit < self.misfit * (1 - _DEVIATIONS / len(index) ** 0.5):
@@ -97,61 +97,57 @@ class LassoStage(Stage):
             misfit = self.misfit
         # A stream may end at any step, so its beta and sigma cannot wait for the warm-up.
         is_time = not self.is_warm_up or (plan.streaming and not plan.has_spike)
-        if plan.learns_hyperparameters and is_time:
+        if plan.learns.hyperparameters and is_time:
             # A posterior costs far more than a code, so it is found only every few steps.
             interval = max(int(schedule.usual_window(state, plan) / 10), 1)
-            batch = Gradient.zero(*atoms.shape)
+            batch, rules = Gradient.zero(*atoms.shape), (plan.learns, plan.crowding)
             if state.step % interval == 0:
-                pair = hyperparameters.neighbours(state.density(plan), plan)
                 index = np.sort(state.rng(Purpose.TUNING).permutation(index)[:_TUNING_ROWS])
-                batch = likelihood_gradient.of_batch(state, plan, pair, data, index)
-                new, memory = hyperparameters.update(new, plan, memory, batch, pair, level)
-            for position, gradient in hyperparameters.slopes(state, plan, batch, memory):
-                slopes.append(Slope(position, interval * gradient))
+                batch, pair = batch_gradient(state, plan, data, index)
+                new, memory = hyperparameters.update(new, *rules, memory, batch, pair, level)
+            for position, gradient in hyperparameters.gradients(state, *rules, batch, memory):
+                gradients.append(GradientAt(position, interval * gradient))
         stage = replace(self, record=record, misfit=misfit, tuning=memory)
-        return replace(new, stage=stage), slopes
+        return replace(new, stage=stage), gradients
 
     def _move_atoms(
         self, state: State, plan: Plan, data: Rows, index: Array, level: int
-    ) -> tuple[Array, Record, Slope, float]:
+    ) -> tuple[Array, Record, GradientAt, float]:
         whitening = None if plan.positive_dict else self.whitening  # it may have been set since
         if self._searches(plan):
             coder = search_coder(state, plan, whitening, self.variation)
         else:
-            coder = Coder(state.model(plan), state.row_limit(plan), plan.n_jobs)
+            coder = Coder(state.model, self.row_limit(state, plan), plan.n_jobs)
         batch, sigma = coder.sums(data, index), coder.form.unit
         atoms = coder.model.atoms / state.column_scales if whitening else state.atoms
-        n_atoms, is_fixed = len(atoms), state.is_fixed(plan)
+        n_atoms, is_fixed = len(atoms), state.is_fixed
         # Nats are counted as if the noise were as large as the residuals.
         misfit = batch.squared_errors.sum() * sigma**2 / plan.n_features or 1.0
-        slope = schedule.atom_slope(atoms, batch.gradient / misfit, state.column_scales)
+        in_atoms = schedule.atom_gradient(atoms, batch.gradient / misfit, state.column_scales)
 
-        weight = batch_weight(batch.n_rows, n_atoms, schedule.rate_at(level))
+        weight = batch_weight(batch.n_rows, n_atoms, rate_at(level))
         if self.began_at_random:  # the first batches are coded poorly, and are forgotten faster
             weight = max(weight, 3 / (3 + state.step))
         record = (self.record or Record.blank(n_atoms)).after(batch, weight)
         if state.step or not self.began_at_random:
             record = record.with_full_inertia()
-        atoms, inertia = least_squares.refit(
-            atoms, batch, record.inertia, is_fixed, plan.positive_dict
-        )
-        record = record._replace(inertia=inertia)
+        atoms, record = least_squares.refit(atoms, batch, record, is_fixed, plan.positive_dict)
         verdict_rows = max(
             _ROWS_PER_VERDICT * n_atoms, _MIN_VERDICT_STEPS * batch.n_rows, _MIN_VERDICT_ROWS
         )
         if level == 0 and record.n_unjudged[0] >= verdict_rows:
             # Atoms that were given or learned go only if no row uses them.
-            share, signed = _WASTED * self.began_at_random, not plan.positive_code
+            share, signed = _WASTED * self.began_at_random, not state.positive_code
             # A part may be rare, or much like another. It stays if it fits more than noise would.
             enough = misfit / (batch.n_rows * sigma**2) if plan.unmixes else np.inf
             wasted = wasted_atoms.find(atoms, record, is_fixed, signed, sigma, 0.0, share, enough)
             atoms, redrawn = wasted_atoms.redraw(
-                atoms, wasted, batch.worst_residuals, plan.positive_dict, state.rng(Purpose.REDRAW)
+                atoms, wasted, batch, plan.positive_dict, state.rng(Purpose.REDRAW)
             )
             record = record.judged(redrawn)
         if whitening:
             atoms = normalised(whitening.undo(atoms))[0]
-        return atoms, record, slope, misfit / batch.n_rows
+        return atoms, record, in_atoms, misfit / batch.n_rows
 
     @property
     def n_levels(self) -> int:  # type: ignore[override]
@@ -159,7 +155,7 @@ class LassoStage(Stage):
         return Stage.n_levels - (self.is_warm_up and not self.variation)
 
     def _searches(self, plan: Plan) -> bool:
-        return self.is_warm_up or (plan.marginal and plan.beta == "learn")
+        return self.is_warm_up or (plan.marginal and plan.learns.beta)
 
     def window_rows(self, state: State, plan: Plan) -> float:
         """The search's is one pass over the data, within limits: more rows hold rarer atoms."""
@@ -170,12 +166,12 @@ class LassoStage(Stage):
         return max(rows, _MIN_ROWS_PER_ATOM * len(state.atoms))
 
     def suits(self, plan: Plan) -> bool:
-        return plan.fit_dict if self.is_warm_up else plan.ends_by_map
+        return plan.learns.atoms if self.is_warm_up else plan.ends_by_map
 
     def finish(self, state: State, plan: Plan) -> State:
         if not self.is_warm_up:
             return replace(state, converged=True)
-        if plan.learns_atom_widths and self.record:
+        if plan.learns.widths and self.record:
             sizes = np.sqrt(self.record.per_row(self.record.energies))
             if self.whitening:
                 sizes = sizes / normalised(self.whitening.apply(state.atoms))[1]

@@ -12,17 +12,35 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ..._data.rows import Rows
+from ..._engines.interface import Gradient, Neighbours
+from ..._model.standard import StandardForm
 from ..._parallel import in_background
 from ..._types import Array
 from .. import batches, schedule
 from ..plan import Plan
-from ..state import Slope, Stage, State
-from ..updates import gradient_ascent, hyperparameters, likelihood_gradient
+from ..state import GradientAt, Stage, State
+from ..updates import gradient_ascent, hyperparameters
 from ..updates.covariance import Covariance
 from ..updates.gradient_ascent import Momentum
+from ..updates.likelihood_gradient import GradientFinder
+from ..updates.scales import rate_at
 
 _STIFFNESS = 0.02  # the nats a row that a right angle costs, once the atoms are whitened
 _PARTS_NOISE = 0.01  # the least share of the power that their preconditioner takes for noise
+_MIN_SHARED_FEATURES = 32  # with fewer, full EP is as quick as one shared variance, and exacter
+
+
+def batch_gradient(
+    state: State, plan: Plan, data: Rows, index: Array
+) -> tuple[Gradient, Neighbours]:
+    """On the rows `index`. Also the two densities between which it compares the prior's shape."""
+    form, pair = StandardForm(state.model), hyperparameters.neighbours(state.density, plan.learns)
+    standard = pair and (form.standard_density(pair[0]), form.standard_density(pair[1]))
+    limit = Stage.row_limit(state, plan)
+    finder = GradientFinder(form, standard, limit, state.sampler_seed, plan.n_jobs)
+    if plan.hides_atoms and plan.n_features >= _MIN_SHARED_FEATURES:
+        return finder.in_scales(data.take(index)), pair
+    return finder.of_batch(data, index, plan.learns.sigma and state.noise_per_feature), pair
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,44 +53,50 @@ class LikelihoodStage(Stage):
     use_rates: float | Array = 1.0  # the share of rows that use each atom, as a column
 
     def _turns_atoms(self, plan: Plan) -> bool:
-        return plan.fit_dict and not (self.keeps_atoms and plan.unmixes)
+        return plan.learns.atoms and not (self.keeps_atoms and plan.unmixes)
 
     def step(
         self, state: State, plan: Plan, data: Rows, index: Array, level: int
-    ) -> tuple[State, list[Slope]]:
-        power, scales = state.scaled_moments.power(plan.center), state.column_scales
+    ) -> tuple[State, list[GradientAt]]:
+        learns, crowding = plan.learns, plan.crowding
+        power, scales = state.scaled_moments.power(state.center), state.column_scales
         # Clipping at zero is a projection only without preconditioning. Parts overlap too much to
         # do without any.
         least = (_PARTS_NOISE if plan.unmixes else 1.0) * plan.positive_dict
         noise_power = min(max(state.sigma**2 / (power or 1.0), least), 1.0)
         prepare = partial(Covariance, state.atoms, state.widths, noise_power)
         prepared = in_background(prepare, plan.n_jobs if self._turns_atoms(plan) else 1)
-        pair = hyperparameters.neighbours(state.density(plan), plan)
-        batch = likelihood_gradient.of_batch(state, plan, pair, data, index)
+        batch, pair = batch_gradient(state, plan, data, index)
 
-        new, anchor, momentum, tuning, slopes = state, self.anchor, self.momentum, self.tuning, []
+        new, anchor, momentum, tuning, gradients = (
+            state,
+            self.anchor,
+            self.momentum,
+            self.tuning,
+            [],
+        )
         if self._turns_atoms(plan):
             anchor, covariance = state.atoms * scales if anchor is None else anchor, prepared()
             gradient = batch.atoms * (state.widths[:, None] / batch.n_rows)
-            stiffness = _STIFFNESS * plan.crowding**2 / self.use_rates
+            stiffness = _STIFFNESS * crowding**2 / self.use_rates
             gradient += stiffness * covariance.cosine_gradient(state.atoms, anchor / scales)
-            rates = schedule.rate_at(level) * ~state.is_fixed(plan)
-            is_free = plan.learns_atom_widths and (plan.unmixes or not plan.positive_dict)
+            rates = rate_at(level) * ~state.is_fixed
+            is_free = learns.widths and (plan.unmixes or not plan.positive_dict)
             atoms, norms, momentum = gradient_ascent.update(
                 state.atoms, gradient, covariance, momentum, rates, plan.positive_dict, is_free
             )
             new = replace(state, atoms=atoms)
-            new = new.with_widths(state.widths * norms, plan) if is_free else new
-            slopes.append(schedule.atom_slope(state.atoms, gradient, scales))
-        if plan.learns_hyperparameters:
-            new, tuning = hyperparameters.update(new, plan, tuning, batch, pair, level)
-            slopes += hyperparameters.slopes(state, plan, batch, tuning)
+            new = new.with_widths(state.widths * norms, learns) if is_free else new
+            gradients.append(schedule.atom_gradient(state.atoms, gradient, scales))
+        if learns.hyperparameters:
+            new, tuning = hyperparameters.update(new, learns, crowding, tuning, batch, pair, level)
+            gradients += hyperparameters.gradients(state, learns, crowding, batch, tuning)
         stage = replace(self, anchor=anchor, momentum=momentum, tuning=tuning)
-        return replace(new, stage=stage), slopes
+        return replace(new, stage=stage), gradients
 
     def batch_size(self, plan: Plan) -> int:
         """A stream sees each row once, and the gains' prior moves slowly: both want small steps."""
-        if plan.streaming or plan.learns_gains:
+        if plan.streaming or plan.learns.gains:
             return plan.batch_size or batches.LEAST_BATCH
         return plan.batch_size or batches.likelihood_batch_size(plan.n_atoms, plan.n_features)
 
@@ -83,7 +107,7 @@ class LikelihoodStage(Stage):
 
     def may_add_levels(self, plan: Plan) -> bool:
         """Parts err more by their prior than by the noise of the steps."""
-        return plan.fit_dict and not plan.unmixes
+        return plan.learns.atoms and not plan.unmixes
 
     def suits(self, plan: Plan) -> bool:
         return not (plan.ends_by_map or plan.has_spike)

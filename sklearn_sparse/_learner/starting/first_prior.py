@@ -19,20 +19,20 @@ def first_density(plan: Plan, code_size: float) -> Density:
     """Set whatever is to be learned so that the prior is as wide as Laplace codes of this RMS."""
     if plan.has_spike:
         odds = np.log(plan.n_atoms / (_FIRST_SHARE * plan.n_features))
-        beta = max(float(odds), _LEAST_LOG_ODDS) if plan.beta == "learn" else float(plan.beta)
+        beta = max(float(odds), _LEAST_LOG_ODDS) if plan.learns.beta else float(plan.beta)
         rate = max(expit(-beta), 1e-3)
-        prior = with_scale(plan.prior, code_size / rate**0.5) if plan.learns_scale else plan.prior
+        prior = with_scale(plan.prior, code_size / rate**0.5) if plan.learns.scale else plan.prior
         return SpikeSlabDensity(prior, beta)
     goal = -np.log(TAIL) * code_size / np.sqrt(2)
-    prior = with_scale(plan.prior, code_size) if plan.learns_scale else plan.prior
-    beta = 1 + 2 * prior.min_beta if plan.beta == "learn" else float(plan.beta)
+    prior = with_scale(plan.prior, code_size) if plan.learns.scale else plan.prior
+    beta = 1 + 2 * prior.min_beta if plan.learns.beta else float(plan.beta)
     density = Density(prior, beta, plan.positive_code)
-    if plan.learns_shape and not plan.learns_scale:
+    if plan.learns.shape and not plan.learns.scale:
         density = replace(density, beta=_beta_for_width(density, goal))
     density.check()
-    if plan.learns_width:
+    if plan.learns.stretch:
         factor = goal / float(density.exceeded_with(TAIL))
-        if plan.learns_scale:  # the heaviest tails would match only with a peak of no width
+        if plan.learns.scale:  # the heaviest tails would match only with a peak of no width
             factor = max(factor, 1e-2 * code_size / density.width)
         density = density.stretched(factor)
     return density

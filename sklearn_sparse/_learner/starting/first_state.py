@@ -7,7 +7,7 @@ import numpy as np
 from ..._data.rows import Rows
 from ..._model.gains import FLOOR
 from ..._types import Array
-from ..._vectors import normalised
+from ..._vectors import normalised, principal_axes
 from .. import fixed_atoms
 from ..atoms import nearest_stronger, unit_atoms
 from ..gains.prior import first_gain_prior
@@ -32,12 +32,12 @@ def first_state(plan: Plan, data: Survey, seed: int) -> State:
     rng, moments, gains = np.random.default_rng(seed), data.moments, None
     n_sampled, mean = sample_size(plan.n_features), moments.means * plan.center
     sample = data.rows.take(data.rows.draw(max(plan.n_atoms, n_sampled), rng))
-    if plan.learns_gains:
-        rough = log_gains(sample, moments, plan)
+    if plan.learns.gains:
+        rough = log_gains(sample, moments, plan.center, plan.noise.per_feature)
         gains = first_gain_prior(rough, moments.n_rows)
         sample = as_batch(sample, mean, rough, (rough <= FLOOR) | is_extra_copy(sample))
     noise_share = noise.scale_share(plan.n_features)
-    sigma, scales = noise.initial(moments, plan, noise_share)
+    sigma, scales = noise.initial(plan.noise, moments, plan.center, noise_share)
     sample, scaled = (sample - mean) / scales, moments.divided_by(scales)
     Limit(scaled.rms(plan.center), evens_out=plan.unmixes).shrink(sample, 1.0)
     atoms, any_drawn = _first_atoms(plan, scales, sample, rng)
@@ -59,18 +59,18 @@ def first_state(plan: Plan, data: Survey, seed: int) -> State:
         placeholders=data.placeholders,
         n_wild=data.n_wild,
     )
-    state = fixed_atoms.restored(state, plan)
-    variation = _variation(plan, sample) if plan.fit_dict else 0.0
+    state = fixed_atoms.restored(state.under(plan), plan)
+    variation = _variation(plan, sample) if plan.learns.atoms else 0.0
     if any_drawn:
         # A final stage is its own warm-up if it codes under a given lasso, or under the search's.
-        is_given = density.is_laplace and plan.ends_by_map and not plan.learns_hyperparameters
-        is_search = plan.marginal and plan.hides_atoms and plan.beta == "learn"
-        if is_given or (is_search and not plan.learns_gains):
+        is_given = density.is_laplace and plan.ends_by_map and not plan.learns.hyperparameters
+        is_search = plan.marginal and plan.hides_atoms and plan.learns.beta
+        if is_given or (is_search and not plan.learns.gains):
             return state.enter(LassoStage(began_at_random=True))
         return state.enter(LassoStage(True, True, _whitening(plan, sample, sigma), variation))
     if variation:  # the likelihood would spread even the right atoms
         return state.enter(LassoStage(is_warm_up=True, variation=variation))
-    if plan.fit_dict and plan.learns_atom_widths:  # given atoms have had their warm-up
+    if plan.learns.atoms and plan.learns.widths:  # given atoms have had their warm-up
         rows = Rows(sample * scales + mean)
         energies = search_coder(state, plan).sums(rows, np.arange(rows.n_rows)).energies
         state = replace(state, widths=widths.from_usage(np.sqrt(energies), plan.crowding))
@@ -79,10 +79,10 @@ def first_state(plan: Plan, data: Survey, seed: int) -> State:
 
 def _whitening(plan: Plan, sample: Array, sigma: float) -> Whitening | None:
     """Only for a model that can use it. It makes atoms beyond the number of features worse."""
-    can_differ = plan.learns_atom_widths and plan.noise_rule != "scale"
+    can_differ = plan.learns.widths and plan.noise.rule != "scale"
     if not can_differ or plan.positive_dict or plan.n_atoms > min(sample.shape[1], len(sample) / 2):
         return None
-    least = sigma * (noise.FLOOR / noise.FIRST_SHARE if plan.learns_noise else 1)
+    least = sigma * (noise.FLOOR / noise.FIRST_SHARE if plan.learns.sigma else 1)
     return Whitening.fit(np.nan_to_num(sample, copy=False), plan.n_atoms, least**2)
 
 
@@ -98,14 +98,12 @@ def _variation(plan: Plan, sample: Array) -> float:
     is_missing = np.isnan(sample)
     rows, n_atoms = np.where(is_missing, 0, sample), plan.n_atoms
     for _ in range(_FILLING_ROUNDS if is_missing.any() else 1):
-        gram = rows @ rows.T if len(rows) < rows.shape[1] else rows.T @ rows
-        variances, axes = (part[..., ::-1] for part in np.linalg.eigh(gram))
-        span = axes[:, :n_atoms] @ axes[:, :n_atoms].T
-        rows = np.where(is_missing, span @ rows if len(rows) < rows.shape[1] else rows @ span, rows)
+        variances, axes = principal_axes(rows)
+        rows = np.where(is_missing, rows @ axes[:n_atoms].T @ axes[:n_atoms], rows)
     left = variances[n_atoms:]
     by_chance = left.mean() * (1 + (len(left) / max(rows.shape)) ** 0.5) ** 2  # Marchenko-Pastur
     varies = left[0] - 2 * by_chance > _VARIATION * variances[n_atoms - 1]
-    return float(np.sqrt(left[0] / len(rows))) if varies else 0.0
+    return float(np.sqrt(left[0])) if varies else 0.0
 
 
 def _first_atoms(
@@ -117,7 +115,7 @@ def _first_atoms(
     """
     atoms = np.zeros((plan.n_atoms, rows.shape[1]))
     if plan.given_atoms is not None:
-        if not plan.fit_dict:
+        if not plan.learns.atoms:
             return plan.given_atoms / scales, False
         atoms = normalised(plan.given_atoms / scales)[0]
         cosines = nearest_stronger(atoms, 1.0 * plan.is_fixed, not plan.positive_code)[1]

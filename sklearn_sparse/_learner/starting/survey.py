@@ -68,11 +68,11 @@ def survey(
     if plan.drops_wild_rows:
         found = known.updated(sample) if known else Placeholders.find(sample)
         sample = sample[~found.mask(sample).any(axis=1)]
-    if plan.drops_wild_rows and not plan.learns_gains and len(sample):
+    if plan.drops_wild_rows and not plan.learns.gains and len(sample):
         if past and len(sample) < _FEW_ROWS <= past.n_rows:
-            frame = RobustFrame.of_stream(past, plan.noise_per_feature)
+            frame = RobustFrame.of_stream(past, plan.noise.per_feature)
         else:
-            frame = RobustFrame.fit(sample, plan.noise_per_feature)
+            frame = RobustFrame.fit(sample, plan.noise.per_feature)
 
     def read(known: Placeholders | None) -> _Part:
         return data.fold(partial(_survey_block, known, frame), _Part.merge, weights, plan.n_jobs)
@@ -81,8 +81,8 @@ def survey(
     if found and part.placeholders and len(part.placeholders.values) > len(found.values):
         part = read(part.placeholders)  # another block may hold the new value, unrecognised
     moments = part.moments
-    if plan.learns_gains and len(sample) and not past:
-        moments = sizes.first_moments(sample, moments, plan)
+    if plan.learns.gains and len(sample) and not past:
+        moments = sizes.first_moments(sample, moments, plan.center, plan.noise.per_feature)
     if len(part.wild) and moments.n_rows:
         kept = np.ones(data.n_rows) if weights is None else weights.copy()
         kept[part.wild] = 0

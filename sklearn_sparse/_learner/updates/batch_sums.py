@@ -104,7 +104,7 @@ class Coder:
         )
 
     def _standard_rows(self, rows: Array) -> Array:
-        rows = self.limit.shrink(self.form.standard_rows(rows), self.form.unit)
+        rows = self.limit.standard_rows(self.form, rows)
         return self.whitening.apply(rows) if self.whitening else rows
 
     def _sample(self, seed: int, rows: Array) -> Statistics:
@@ -141,7 +141,9 @@ class Coder:
             np.zeros(n_features),
         )
         for codes, residuals in zip(blocks.codes, blocks.residuals, strict=True):
-            _accumulate(codes.indptr, codes.indices, codes.data, residuals, self.form.unit, sums)
+            # Unsigned indices spare the kernel a test for negative ones in each loop.
+            starts, members = codes.indptr.astype(np.uintp), codes.indices.astype(np.uintp)
+            _accumulate(starts, members, codes.data, residuals, self.form.unit, sums)
         products, gradient, uses, energies, errors = sums
         worths = np.zeros(n_atoms)
         if blocks.uncertainties:
@@ -163,7 +165,7 @@ class Coder:
     def _sums_of_sparse_rows(self, rows: SparseBatch) -> BatchSums:
         """Only the sum of the squared errors is right, and it is spread over the features."""
         if whitening := self.whitening:
-            rows = rows.plus(rows.times(whitening.axes.T) * (whitening.gains - 1), whitening.axes)
+            rows = rows.plus(rows.times(whitening.axes.T) * (whitening.factors - 1), whitening.axes)
         atoms, units = self.form.problem.atoms, self.form.code_units
         axes = SingularFrame(atoms, rough=True).axes
         problem, inside = replace(self.form.problem, atoms=atoms @ axes), rows.times(axes)

@@ -11,9 +11,9 @@ import numpy as np
 from ..._types import Array
 from ..._vectors import row_dots
 from ..atoms import moved
-from ..schedule import DECAY
 from .covariance import Covariance
 
+DECAY = 0.9  # of the moving averages of squared gradients, which set the length of a step
 _MOMENTUM = 0.7
 _STEP = 0.1  # radians, at the highest rate
 
@@ -48,9 +48,7 @@ def update(
     if positive:
         direction[is_held] = 0
     step_size = _STEP * rates[:, None]
-    if (
-        has_free_widths
-    ):  # an atom keeps its whitened length, and its width takes up the change of norm
+    if has_free_widths:  # an atom keeps its whitened length, and its width makes up the norm
         shares = covariance.shares
         squared_lengths = shares / covariance.variances[:, None]
         direction -= atoms * (row_dots(gradient, atoms) / squared_lengths)

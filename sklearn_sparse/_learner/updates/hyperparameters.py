@@ -8,10 +8,10 @@ import numpy as np
 from ..._engines.interface import Gradient, Neighbours
 from ..._types import Array
 from ...priors._density import Density
-from ..plan import Plan
-from ..schedule import DECAY, rate_at
-from ..state import Slope, State
+from ..plan import Learned
+from ..state import GradientAt, State
 from . import noise, scales, widths
+from .gradient_ascent import DECAY
 
 # Widths are compared at the size that one code in ten exceeds, which every prior has.
 TAIL = 0.1
@@ -43,39 +43,41 @@ def _reshaped(density: Density, learns_scale: bool, change: float) -> Density:
     return result.stretched(_size(density) / _size(result))
 
 
-def neighbours(density: Density, plan: Plan) -> Neighbours:
-    if not plan.learns_shape:
+def neighbours(density: Density, learns: Learned) -> Neighbours:
+    if not learns.shape:
         return None
     try:
         pair = (
-            _reshaped(density, plan.learns_scale, -_SHAPE_STEP),
-            _reshaped(density, plan.learns_scale, _SHAPE_STEP),
+            _reshaped(density, learns.scale, -_SHAPE_STEP),
+            _reshaped(density, learns.scale, _SHAPE_STEP),
         )
         pair[0].exceeded_with(TAIL)
     except ValueError:  # a shape that states no min_beta, and is about to lose its normaliser
-        return density, _reshaped(density, plan.learns_scale, 2 * _SHAPE_STEP)
+        return density, _reshaped(density, learns.scale, 2 * _SHAPE_STEP)
     return pair
 
 
-def slopes(state: State, plan: Plan, batch: Gradient, memory: Memory) -> list[Slope]:
+def gradients(
+    state: State, learns: Learned, crowding: float, batch: Gradient, memory: Memory
+) -> list[GradientAt]:
     """In everything that `update` moves."""
     expected = batch.width_expected.sum()
     width = batch.width_observed.sum() - expected
     if 0 < expected < batch.n_rows and width > 0:
-        # A prior far too narrow has next to no slope, and must not pass for converged.
+        # A prior far too narrow has next to no gradient, and must not pass for converged.
         width *= batch.n_rows / expected
-    position = np.log([_size(state.density(plan)), state.beta - state.prior.min_beta])
-    gradient = np.array([width * plan.learns_width, batch.shape / (2 * _SHAPE_STEP)])
-    found = [Slope(position, gradient / batch.n_rows)]
-    if plan.learns_noise:
+    position = np.log([_size(state.density), state.beta - state.prior.min_beta])
+    gradient = np.array([width * learns.stretch, batch.shape / (2 * _SHAPE_STEP)])
+    found = [GradientAt(position, gradient / batch.n_rows)]
+    if learns.sigma:
         found.append(
-            noise.slope(state, plan, (batch.noise_observed - batch.noise_expected) / batch.n_rows)
+            noise.gradient_at(state, (batch.noise_observed - batch.noise_expected) / batch.n_rows)
         )
-    if plan.learns_atom_widths:
+    if learns.widths:
         excess = (batch.width_observed - batch.width_expected) / batch.n_rows
         if memory.anchor and batch.width_expected.any():
-            excess += memory.anchor.gradient(_anchored_widths(state, memory.anchor), plan.crowding)
-        found.append(Slope(np.log(state.widths), excess))
+            excess += memory.anchor.gradient(_anchored_widths(state, memory.anchor), crowding)
+        found.append(GradientAt(np.log(state.widths), excess))
     return found
 
 
@@ -109,39 +111,38 @@ def _leaves_range(density: Density, before: Density, spread: float) -> bool:
 
 def update(
     state: State,
-    plan: Plan,
+    learns: Learned,
+    crowding: float,
     memory: Memory,
     batch: Gradient,
     pair: Neighbours,
     level: int,
 ) -> tuple[State, Memory]:
     """Move whichever are learned of the prior, the noise and the atoms' widths."""
-    rate, (square, anchor) = rate_at(level), memory
+    rate, (square, anchor) = scales.rate_at(level), memory
     spread = state.scaled_moments.spread
-    before = density = state.density(plan)
+    before = density = state.density
     if pair:
         rise = batch.shape / batch.n_rows
         square = rise**2 if square is None else DECAY * square + (1 - DECAY) * rise**2
         step = rate * rise / (square**0.5 + 1e-12)
-        density = _reshaped(
-            density, plan.learns_scale, _shape_change(density, plan.learns_scale, pair, step)
-        )
-    if plan.learns_width:
+        density = _reshaped(density, learns.scale, _shape_change(density, learns.scale, pair, step))
+    if learns.stretch:
         factor = scales.factor(batch.width_observed.sum(), batch.width_expected.sum(), rate)
         density = density.stretched(float(factor))
     if _leaves_range(density, before, spread):
         density = before
     state = replace(state, prior=density.prior, beta=density.beta)
-    if plan.learns_noise:
-        state = noise.update(state, plan, batch.noise_observed, batch.noise_expected, rate)
-    if plan.learns_atom_widths:
+    if learns.sigma:
+        state = noise.update(state, learns, batch.noise_observed, batch.noise_expected, rate)
+    if learns.widths:
         if anchor is None:
             anchor = widths.Anchor(state.widths, state.column_scales)
             anchor = anchor._replace(widths=_anchored_widths(state, anchor))
         anchor = anchor.at(level)
         factors = widths.step_factors(batch, rate)
         factors *= anchor.step_factors(
-            _anchored_widths(state, anchor) * factors, plan.crowding, batch, rate
+            _anchored_widths(state, anchor) * factors, crowding, batch, rate
         )
-        state = state.with_widths(state.widths * factors, plan)
+        state = state.with_widths(state.widths * factors, learns)
     return state, Memory(square, anchor)

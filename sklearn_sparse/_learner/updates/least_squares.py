@@ -12,35 +12,34 @@ from ..._types import Array
 from ..._vectors import row_dots
 from ..atoms import moved
 from .batch_sums import BatchSums
+from .record import Record
 
 _SOLVER_STEPS = 2
 _OVERSHOOT = 1.5  # of the move; the codes will follow the atoms, so the batch's curvature errs high
 
 
 def refit(
-    atoms: Array, batch: BatchSums, inertia: Array, is_fixed: Array, positive: bool
-) -> tuple[Array, Array]:
-    """A Newton step on the batch, with each atom held back by its `inertia`.
+    atoms: Array, batch: BatchSums, record: Record, is_fixed: Array, positive: bool
+) -> tuple[Array, Record]:
+    """A Newton step on the batch, with each atom held back by its inertia in the `record`.
 
     With codes ``S`` and residuals ``R``, the move ``Δ`` solves
 
         (SᵀS + diag(μ + inertia)) Δ = SᵀR − diag(μ) B
 
     where ``μ_j = b_j · (SᵀR)_j`` keeps atom `j` of unit length. The diagonal dominates, so a few
-    steps of conjugate gradients are enough. Returns the atoms, and their inertia with the batch's.
+    steps of conjugate gradients are enough. The record gains the batch's inertia.
     """
     if not batch.energies.any():
-        return atoms, inertia
+        return atoms, record
     stretches = row_dots(batch.gradient, atoms)
     gradient = batch.gradient - stretches * atoms
     stretches = np.maximum(stretches[:, 0], 0)
     curvatures = batch.energies + stretches
     # Even a new atom resists as if it had served one row.
-    damping = inertia + curvatures.sum() / batch.uses.sum()
-    weights, diagonal = (
-        (~is_fixed / (curvatures + damping))[:, None],
-        (stretches + damping)[:, None],
-    )
+    damping = record.inertia + curvatures.sum() / batch.uses.sum()
+    weights = (~is_fixed / (curvatures + damping))[:, None]
+    diagonal = (stretches + damping)[:, None]
     if positive:  # entries that are held at zero take no part
         weights = weights * ((atoms > 0) | (gradient > 0))
 
@@ -56,4 +55,4 @@ def refit(
         move += (_OVERSHOOT * power / curvature) * direction
         gradient -= (power / curvature) * image
         before = power
-    return moved(atoms, move, positive)[0], inertia + curvatures
+    return moved(atoms, move, positive)[0], record._replace(inertia=record.inertia + curvatures)

@@ -8,8 +8,8 @@ from ..._model.model import geometric_mean
 from ..._types import Array
 from ..._vectors import normalised
 from ..moments import Moments
-from ..plan import Plan
-from ..state import Slope, State
+from ..plan import Learned, NoiseSetting
+from ..state import GradientAt, State
 from . import scales
 
 # As shares of the data's spread.
@@ -46,59 +46,59 @@ def _split(sigmas: Array, idle: Array) -> tuple[float, Array]:
     return typical, np.where(idle, 1.0, sigmas / typical)
 
 
-def initial(moments: Moments, plan: Plan, scale_share: float) -> tuple[float, Array]:
-    """Sigma and the column scales that the plan sets, or from which learning sets out."""
-    ones, share = np.ones(len(moments.means)), FIRST_SHARE if plan.learns_noise else scale_share
-    if not plan.noise_per_feature:
-        return plan.sigma if isinstance(plan.sigma, float) else share * moments.spread, ones
-    if plan.noise_rule == "given":
-        return _split(np.asarray(plan.sigma), ones == 0)
-    sizes = _column_sizes(moments, plan.center)
+def initial(
+    setting: NoiseSetting, moments: Moments, center: bool, scale_share: float
+) -> tuple[float, Array]:
+    """Sigma and the column scales that the user has set, or from which learning sets out."""
+    ones = np.ones(len(moments.means))
+    share = FIRST_SHARE if setting.rule == "learn" else scale_share
+    if not setting.per_feature:
+        return setting.given or share * moments.spread, ones
+    if setting.rule == "given":
+        return _split(setting.given, ones == 0)
+    sizes = _column_sizes(moments, center)
     return _split(share * sizes, sizes == 0)
 
 
-def restarted(state: State, plan: Plan, columns: Array) -> tuple[float, Array]:
+def restarted(state: State, columns: Array) -> tuple[float, Array]:
     """Sigma and the column scales, with these columns back where learning sets out."""
-    sizes = _column_sizes(state.moments, plan.center)
+    sizes = _column_sizes(state.moments, state.center)
     sigmas = np.where(columns, FIRST_SHARE * sizes, state.sigma * state.column_scales)
     return _split(sigmas, sizes == 0)
 
 
-def floor(state: State, plan: Plan) -> Array | float:
+def floor(state: State) -> Array | float:
     """The least that learning gives."""
-    size = (
-        _column_sizes(state.moments, plan.center)
-        if plan.noise_per_feature
-        else state.moments.spread
-    )
-    return FLOOR * size
+    if state.noise_per_feature:
+        return FLOOR * _column_sizes(state.moments, state.center)
+    return FLOOR * state.moments.spread
 
 
-def with_noise(state: State, plan: Plan, sigma: float, column_scales: Array) -> State:
-    """Change the noise, and as little else about the model as the plan allows."""
+def with_noise(state: State, learns: Learned, sigma: float, column_scales: Array) -> State:
+    """Change the noise, and as little else about the model as learning allows."""
     if np.array_equal(column_scales, state.column_scales):
         return replace(state, sigma=sigma)
     atoms = state.atoms * (state.column_scales / column_scales)
     state = replace(state, atoms=atoms, sigma=sigma, column_scales=column_scales)
-    if not plan.fit_dict:
+    if not learns.atoms:
         return state
     atoms, norms = normalised(atoms)
-    return replace(state, atoms=atoms).with_widths(state.widths * norms, plan)
+    return replace(state, atoms=atoms).with_widths(state.widths * norms, learns)
 
 
-def update(state: State, plan: Plan, observed: Array, expected: Array, rate: float) -> State:
+def update(state: State, learns: Learned, observed: Array, expected: Array, rate: float) -> State:
     """From the two terms of the gradient in each feature's log sigma."""
-    least = np.asarray(floor(state, plan))
-    if not plan.noise_per_feature:
+    least = np.asarray(floor(state))
+    if not state.noise_per_feature:
         sigma = state.sigma * scales.factor(observed.sum(), expected.sum(), rate)
         return replace(state, sigma=float(np.maximum(sigma, least)))
     change = scales.factor(observed, expected, rate / 2)  # one column's ratio is noisier
     sigmas = np.maximum(state.sigma * state.column_scales * change, least)
-    return with_noise(state, plan, *_split(sigmas, least == 0))
+    return with_noise(state, learns, *_split(sigmas, least == 0))
 
 
-def slope(state: State, plan: Plan, gradient: Array) -> Slope:
+def gradient_at(state: State, gradient: Array) -> GradientAt:
     """From the gradient in the logarithm of each feature's sigma."""
-    if plan.noise_per_feature:
-        gradient = np.where(idle_columns(state.moments, plan.center), 0, gradient)
-    return Slope(np.log(state.sigma * state.column_scales), gradient)
+    if state.noise_per_feature:
+        gradient = np.where(idle_columns(state.moments, state.center), 0, gradient)
+    return GradientAt(np.log(state.sigma * state.column_scales), gradient)

@@ -12,6 +12,11 @@ import numpy as np
 from ..._types import Array
 
 
+def rate_at(level: int) -> float:
+    """The factor on the step of every update, once the schedule has cut it `level` times."""
+    return 3.0**-level
+
+
 def factor(observed: Array, expected: Array, rate: float) -> Array:
     """A batch's ratio is noisy, so the step in the variance is linear in it, and stays unbiased."""
     excess = (observed - expected) / np.where(expected > 0, expected, np.inf)

@@ -6,13 +6,12 @@ rate is at its highest it starts again from a badly fitted row, which finds the 
 After that, ``prune`` removes it.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.special import entr
 
 from ..._types import Array
 from ..atoms import nearest_stronger, unit_atoms
+from .batch_sums import BatchSums
 from .record import Record
 
 _RELATED = 0.5  # two atoms with a larger cosine may stand in for each other, so only one goes
@@ -54,16 +53,12 @@ def find(
 
 
 def redraw(
-    atoms: Array,
-    wasted: Array,
-    worst_residuals: Callable[[int], Array],
-    positive: bool,
-    rng: np.random.Generator,
+    atoms: Array, wasted: Array, batch: BatchSums, positive: bool, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Replace the first of the wasted by the largest residuals. Also returns which those are."""
     if not len(wasted):
         return atoms, wasted
-    spares = worst_residuals(min(len(wasted), int(np.ceil(_MAX_REDRAWN * len(atoms)))))
+    spares = batch.worst_residuals(min(len(wasted), int(np.ceil(_MAX_REDRAWN * len(atoms)))))
     atoms, wasted = atoms.copy(), wasted[: len(spares)]
     atoms[wasted] = unit_atoms(spares, positive, rng)
     return atoms, wasted
