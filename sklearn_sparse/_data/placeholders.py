@@ -85,8 +85,11 @@ class Placeholders(NamedTuple):
             return self
         ends, margin = np.array([np.fmin.reduce(rows), np.fmax.reduce(rows)]), self.high - self.low
         is_near = (ends >= self.low - margin / 2) & (ends <= self.high + margin / 2)
-        if not (is_new := (~is_near | self._is_far_for_a_code(ends)).any(axis=0)).any():
+        is_suspect = self._is_far_for_a_code(ends) | self.is_far(ends)
+        if not (is_new := (~is_near | is_suspect).any(axis=0)).any():
             return self
+        if not (is_suspect | np.isnan(self.centre))[:, is_new].any():  # a tail has only grown
+            return self.merge(self._replace(low=ends[0], high=ends[1]))._rounded()
         ranges = np.array(self[:3])
         found = self.of_columns(is_new)._with_rows(rows[:, is_new])
         ranges[:, is_new] = found[:3]
