@@ -8,10 +8,12 @@ BENCHMARKS ?= speed
 demo: .venv-examples/installed
 	.venv-examples/bin/python examples/demo.py
 
+# The kernels are compiled first, or each worker would compile them for itself.
 test: .venv-test/installed
 	.venv-test/bin/ruff check .
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
+	.venv-test/bin/python -m sklearn_sparse.precompile
 	.venv-test/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # A warning, such as a broken link, is an error. This also runs the examples and the manual's code.
