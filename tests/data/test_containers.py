@@ -12,6 +12,7 @@ import pytest
 from scipy import sparse
 from skimage import data
 from sklearn.datasets import load_digits
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -50,15 +51,21 @@ def learner(**params):
     return SparseCodingLearner(8, random_state=0, **params)
 
 
+def brief_fit(rows):
+    """Fits that should be equal need not converge to show it."""
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        return learner(max_iter=12).fit(rows)
+
+
 @cache
 def plain_fit(share_missing=0):
-    return learner().fit(with_holes(X, share_missing))
+    return brief_fit(with_holes(X, share_missing))
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_container_gives_the_same_result(form):
     other = FORMS[form](X)
-    model, plain = learner().fit(other), plain_fit()
+    model, plain = brief_fit(other), plain_fit()
     np.testing.assert_array_equal(model.transform(other), plain.transform(X))
     assert model.score(other) == plain.score(X)
 
@@ -88,7 +95,7 @@ MARKS = {
 def test_other_marks_of_a_missing_entry_act_as_nan(mark):
     form, holed = MARKS[mark], with_holes(X, 0.05)
     np.testing.assert_array_equal(
-        learner().fit(form(holed)).impute(form(holed)), plain_fit(0.05).impute(holed)
+        brief_fit(form(holed)).impute(form(holed)), plain_fit(0.05).impute(holed)
     )
 
 
@@ -100,7 +107,7 @@ def test_complex_numbers_are_refused(form):
 
 def test_a_dask_frame_keeps_its_column_names():
     frame = pd.DataFrame(X, columns=list("abcdef"))
-    model = learner().fit(dd.from_pandas(frame, npartitions=3))
+    model = brief_fit(dd.from_pandas(frame, npartitions=3))
     assert list(model.feature_names_in_) == list("abcdef")
     codes = model.transform(dd.from_pandas(frame, npartitions=3))
     np.testing.assert_allclose(codes.compute(), model.transform(frame), atol=1e-9)
@@ -140,12 +147,12 @@ def test_partial_fit_loads_each_lazy_chunk_once():
 
 def test_float32_stays_float32():
     single = X.astype(np.float32)
-    model = learner().fit(single)
+    model = brief_fit(single)
     codes = model.transform(single)
     results = [model.components_, model.mean_, codes, model.inverse_transform(codes)]
     results += [model.impute(single), *model.posterior(single), *model.sample(2)]
     assert {result.dtype for result in results} == {np.dtype(np.float32)}
-    np.testing.assert_allclose(codes, learner().fit_transform(X), atol=1e-4)
+    np.testing.assert_allclose(codes, plain_fit().transform(X), atol=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore:fit stopped")

@@ -1,5 +1,7 @@
 """scikit-learn's contract, and bad arguments."""
 
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,16 +18,21 @@ from tests.helpers import planted
 X, ATOMS = planted(300, 5, 7, 0.2, density=0.3)
 
 
+@pytest.fixture(scope="module")
+def model():
+    return SparseCodingLearner(random_state=0).fit(X)
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning", "ignore:Every code")
 @parametrize_with_checks(
     [
-        SparseCodingLearner(),
-        SparseCodingLearner(prior="cauchy", sigma="learn", transform_method="mean", max_iter=10),
+        SparseCodingLearner(max_iter=3),  # which is enough to pass through both stages
+        SparseCodingLearner(prior="cauchy", sigma="learn", transform_method="mean", max_iter=3),
         SparseCodingLearner(
-            fit_method="map", positive_code=True, positive_dict=True, split_sign=True, max_iter=30
+            fit_method="map", positive_code=True, positive_dict=True, split_sign=True, max_iter=3
         ),
-        SparseCodingLearner(prior="spike_and_slab", prune=True, max_iter=10),
-        SparseCodingLearner(sigma="learn_per_feature", transform_method="omp", max_iter=10),
+        SparseCodingLearner(prior="spike_and_slab", prune=True, max_iter=7),
+        SparseCodingLearner(sigma="learn_per_feature", transform_method="omp", max_iter=3),
     ],
     # Weights and repeated rows give the same batches only in distribution: see test_weights.py.
     expected_failed_checks=lambda estimator: {
@@ -37,18 +44,17 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.filterwarnings("ignore:fit stopped")
 @pytest.mark.parametrize("split_sign", [False, True])
 def test_pandas_output_names_every_column(split_sign):
     frame = pd.DataFrame(X, columns=list("abcde"), index=np.arange(300) + 50)
-    model = SparseCodingLearner(7, split_sign=split_sign, random_state=0).set_output(
-        transform="pandas"
-    )
-    codes = model.fit_transform(frame)
+    model = SparseCodingLearner(7, split_sign=split_sign, max_iter=6, random_state=0)
+    codes = model.set_output(transform="pandas").fit_transform(frame)
     ends = ["_pos", "_neg"] if split_sign else [""]
     assert list(codes) == [f"sparsecodinglearner{j}{end}" for end in ends for j in range(7)]
     assert codes.index.equals(frame.index)
     assert list(model.feature_names_in_) == list("abcde")
-    plain = SparseCodingLearner(7, random_state=0).fit(X)
+    plain = SparseCodingLearner(7, max_iter=6, random_state=0).fit(X)
     np.testing.assert_allclose(
         model.inverse_transform(codes), plain.transform(X) @ plain.components_ + X.mean(0)
     )
@@ -62,8 +68,7 @@ def test_a_pipeline_scores_with_metadata_routing():
         assert pipeline.score(X) == pytest.approx(pipeline.score_samples(X).mean())
 
 
-def test_score_weights_rows():
-    model = SparseCodingLearner(random_state=0).fit(X)
+def test_score_weights_rows(model):
     assert model.score(X[:3], sample_weight=[2, 0, 1]) == pytest.approx(model.score(X[[0, 0, 2]]))
     with pytest.raises(ValueError, match="sample_weight"):
         model.score(X[:3], sample_weight=[1, -1, 1])
@@ -80,8 +85,8 @@ def test_dict_init_survives(fit_dict):
     np.testing.assert_allclose(np.linalg.norm(model.components_, axis=1), 1 if fit_dict else 3)
 
 
-def test_a_set_beta_acts_as_a_constructed_one():
-    changed = SparseCodingLearner(random_state=0).fit(X).set_params(beta=0.7).fit(X)
+def test_a_set_beta_acts_as_a_constructed_one(model):
+    changed = deepcopy(model).set_params(beta=0.7).fit(X)
     built = SparseCodingLearner(beta=0.7, random_state=0).fit(X)
     np.testing.assert_array_equal(changed.transform(X), built.transform(X))
 
@@ -156,8 +161,8 @@ def test_a_bad_argument_is_named(params, message):
         (np.ones(4), "2D"),
     ],
 )
-def test_bad_data_is_named_and_leaves_an_earlier_fit_intact(bad, message):
-    model = SparseCodingLearner(random_state=0).fit(X)
+def test_bad_data_is_named_and_leaves_an_earlier_fit_intact(model, bad, message):
+    model = deepcopy(model)
     codes = model.transform(X)
     with pytest.raises(ValueError, match=message):
         model.fit(bad)
@@ -165,8 +170,7 @@ def test_bad_data_is_named_and_leaves_an_earlier_fit_intact(bad, message):
     assert not hasattr(model, "feature_names_in_")
 
 
-def test_the_other_methods_check_their_arguments():
-    model = SparseCodingLearner(random_state=0).fit(X)
+def test_the_other_methods_check_their_arguments(model):
     for call, message in [
         (lambda: model.inverse_transform(X[:, :3]), "5 columns of codes"),
         (lambda: model.sample(0), "n_samples"),

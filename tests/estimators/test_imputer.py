@@ -142,18 +142,16 @@ def test_a_sentinel_is_reported_and_does_no_harm(imputer):
 
 @pytest.mark.parametrize("n_rows", [1, 30, 120])
 @pytest.mark.parametrize("value", [-9999, 1e30])
-@pytest.mark.parametrize("draws", [False, True])
-def test_a_placeholder_counts_as_a_hole_and_comes_back_unchanged(n_rows, value, draws):
+def test_a_placeholder_counts_as_a_hole_and_comes_back_unchanged(n_rows, value):
     marked, holed = X.copy(), X.copy()
     index = np.random.default_rng(0).permutation(len(X))[:n_rows]
     marked[index, 4], holed[index, 4] = value, np.nan
     with pytest.warns(UserWarning, match=rf"^{n_rows} placeholder.*column\(s\) \[4\]"):
-        filled = fill(marked, sample_posterior=draws)
+        imputer = SparseCodingImputer(random_state=0).fit(marked)
     expected = np.where(marked == value, value, fill(holed))
-    if draws:  # which follow a row's own values
-        assert np.all(np.abs(filled - expected) < 5 * WINE.std(axis=0))
-    else:
-        np.testing.assert_allclose(filled, expected)
+    np.testing.assert_allclose(imputer.transform(marked), expected)
+    draws = imputer.set_params(sample_posterior=True).transform(marked)  # they follow their row
+    assert np.all(np.abs(draws - expected) < 5 * WINE.std(axis=0))
 
 
 def test_a_placeholder_that_fit_never_saw_is_no_evidence_unless_all_values_are_real(imputer):

@@ -81,6 +81,7 @@ def test_results_follow_a_change_of_units(case, factor):
     scaled = clone(model).fit(factor * X)
     np.testing.assert_allclose(scaled.components_, model.components_, atol=1e-3)
     np.testing.assert_allclose(scaled.transform(factor * X) / factor, model.transform(X), atol=1e-2)
+    X = X[:12]  # a score takes long
     jacobian = np.log(factor) * np.isfinite(X).sum(axis=1)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

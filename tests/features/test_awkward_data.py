@@ -78,8 +78,8 @@ def test_a_sample_keeps_rare_classes_and_their_share_of_the_weight(monkeypatch):
     _, rows, weights = sampling.training_rows(sampling.Rows(X), y, np.ones(len(y)), seed=0)
     assert len(rows) == 500 and np.sum(y[rows] == 3) == 3
     np.testing.assert_allclose(np.bincount(y[rows], weights), np.bincount(y), rtol=0.15)
-    features = small().fit(X, y).transform(X[y > 1])
-    assert LogisticRegression(C=100).fit(features, y[y > 1]).score(features, y[y > 1]) == 1
+    features = 10 * small().fit(X, y).transform(X[y > 1])  # which weakens the model's penalty
+    assert LogisticRegression().fit(features, y[y > 1]).score(features, y[y > 1]) == 1
 
 
 @pytest.mark.parametrize("most_entries", [20_000, 2000])

@@ -184,6 +184,7 @@ def test_missing_values_cost_little_in_dense_and_sparse_tables():
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(("count", "value"), [(1, -1e30), (20, -999), (20, 0)])
+@pytest.mark.usefixtures("one_fold")
 def test_extreme_values_do_not_silence_their_column(count, value, container):
     X = 1000 + np.random.default_rng(0).normal(size=(800, 6))
     y = X[:, 0] > 1000

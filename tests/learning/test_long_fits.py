@@ -17,6 +17,7 @@ from sklearn_sparse.priors import CustomPrior
 from tests.helpers import fixed, hyperbola, matched_cosines, planted
 
 X, ATOMS = planted(2000, 10, 12, 0.1, density=0.2)
+STREAM = planted(42_000, 10, 12, 0.1, density=0.2)[0]  # of the same atoms
 
 
 def learner(**params):
@@ -75,7 +76,7 @@ def test_all_zero_codes_warn_once_and_name_beta_and_sigma():
 
 @pytest.mark.parametrize("verbose", [0, 1])
 def test_verbose_shows_a_progress_bar(verbose, capsys):
-    model = learner(verbose=verbose, tol=2).fit(X)
+    model = learner(verbose=verbose, tol=2).fit(X[:200])
     out, err = capsys.readouterr()
     assert (f"{model.n_iter_} steps" in err) == bool(verbose)
     assert not out
@@ -127,7 +128,7 @@ def test_warm_start_takes_up_changed_parameters(change):
     steps = model.n_iter_
     model.set_params(**change).fit(X)
     assert model.n_iter_ > steps
-    assert model.score(X) > shared_fit(**change).score(X) - 0.3
+    assert model.score(X[:500]) > shared_fit(**change).score(X[:500]) - 0.3
     assert model.beta_ == change.get("beta", model.beta_)
     assert (model.components_.min() >= 0) == ("positive_dict" in change)
 
@@ -138,7 +139,7 @@ def test_warm_start_takes_up_changed_parameters(change):
 )
 def test_warm_start_recovers_from_a_poor_first_fit(first):
     laplace = CustomPrior(np.abs) if "prior" in first else "laplace"
-    model = learner(warm_start=True, tol=1, **first).fit(X)
+    model = learner(warm_start=True, tol=1, batch_size=256, **first).fit(X)
     model.set_params(prior=laplace, beta="learn", sigma="scale").fit(X)
     assert model.beta_ == pytest.approx(shared_fit().beta_, rel=0.15)
 
@@ -170,15 +171,14 @@ def test_a_fit_cannot_continue_with_another_number_of_atoms():
 
 @pytest.mark.parametrize("fit_method", ["marginal", "map"])
 def test_a_stream_of_uneven_batches_learns_as_well_as_fit(fit_method):
-    rows, atoms = planted(42_000, 10, 12, 0.1, density=0.2)
-    train, test = rows[:40_000] + 5, rows[40_000:] + 5
+    train, test = np.split(STREAM + 5, [40_000])
     cuts = np.unique([1, 2, 3, *np.random.default_rng(0).integers(4, 20_000, 150)])
     model = learner(fit_method=fit_method)
     for batch in np.split(train, cuts):
         model.partial_fit(batch)
     whole = learner(fit_method=fit_method).fit(train)
     assert model.score(test) > whole.score(test) - 0.05
-    assert matched_cosines(model.components_, atoms).mean() > 0.97
+    assert matched_cosines(model.components_, ATOMS).mean() > 0.97
     uncut = learner(fit_method=fit_method).partial_fit(train)
     np.testing.assert_array_equal(model.components_, uncut.components_)
 
@@ -207,7 +207,7 @@ def test_a_bad_batch_leaves_the_stream_as_it_was():
 )
 def test_tol_zero_runs_all_of_max_iter(params):
     with pytest.warns(ConvergenceWarning):
-        model = learner(tol=0, max_iter=400, **params).fit(X)
+        model = learner(tol=0, max_iter=400, batch_size=256, **params).fit(X)
     assert model.n_iter_ == 400
     usual = learner(**params).fit(X) if "dict_init" in params else shared_fit(**params)
     if "fit_method" in params:  # the likelihood is not its objective
@@ -225,11 +225,10 @@ def lasso_objective(model, beta):
 
 @pytest.mark.parametrize("fit_method", ["marginal", "map"])
 def test_a_smaller_tol_does_a_stream_no_harm(fit_method):
-    rows = planted(42_000, 10, 12, 0.1, density=0.2)[0]
     usual, *stricter = (
         learner(sigma="learn", fit_method=fit_method, tol=tol)
-        .partial_fit(rows[:40_000])
-        .score(rows[40_000:])
+        .partial_fit(STREAM[:40_000])
+        .score(STREAM[40_000:])
         for tol in (0.1, 1e-4, 0)
     )
     assert min(stricter) >= usual

@@ -86,18 +86,20 @@ def test_a_stream_with_holes_learns_each_features_noise():
     [load_wine().data, load_breast_cancer().data, X * np.append(np.ones(11), 1e-9)],
     ids=["wine", "cancer", "teslas"],
 )
+@pytest.mark.filterwarnings("ignore:fit stopped")
 def test_mixed_units_under_one_sigma_are_pointed_out(rows):
     with pytest.warns(UserWarning, match="very different units.*'scale_per_feature'"):
-        learner("scale").fit(rows)
+        learner("scale", max_iter=3).fit(rows)
 
 
+@pytest.mark.filterwarnings("ignore:fit stopped")
 def test_a_few_dead_columns_among_hundreds_are_not_taken_for_other_units():
-    rows = planted(200, 300, 4, 0.1)[0]
+    rows, model = planted(200, 300, 4, 0.1)[0], learner("scale", fit_method="map", max_iter=3)
     rows[:, :3] *= [1e-8, 1e-30, 1e-30]
-    learner("scale", fit_method="map").fit(rows)  # a warning would be an error
+    model.fit(rows)  # a warning would be an error
     rows[:, 3] *= 1e-8
     with pytest.warns(UserWarning, match="very different units"):
-        learner("scale", fit_method="map").fit(rows)
+        model.fit(rows)
 
 
 def test_a_sigma_at_its_floor_says_so():

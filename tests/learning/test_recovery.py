@@ -35,6 +35,7 @@ def fitted(codes, prior, n_atoms, fit_method):
     return model.fit(rows_of(codes)[0])
 
 
+@cache
 def held_out(codes, prior, n_atoms=8):
     return fitted(codes, prior, n_atoms, "marginal").score(rows_of(codes)[1])
 
@@ -63,9 +64,9 @@ def test_the_gibbs_engine_recovers_atoms_beta_and_sigma(monkeypatch):
 def test_a_search_with_no_scorer_picks_the_true_beta_and_sigma():
     near = {"beta": [0.5, 1, 2], "sigma": [0.15, 0.3, 0.6]}
     corners = {"beta": [0.25, 4], "sigma": [0.075, 1.2]}
-    model = SparseCodingLearner(6, random_state=0)
+    model = SparseCodingLearner(6, tol=1, batch_size=256, random_state=0)
     search = GridSearchCV(model, [near, corners], cv=ONE_SPLIT, refit=False)
-    assert search.fit(planted(3000, 10, 6, 0.3)[0]).best_params_ == {"beta": 1, "sigma": 0.3}
+    assert search.fit(planted(1000, 10, 6, 0.3)[0]).best_params_ == {"beta": 1, "sigma": 0.3}
     assert search.best_score_ > np.sort(search.cv_results_["mean_test_score"])[-2] + 0.5
 
 

@@ -13,7 +13,7 @@ from tests.helpers import NO_DATA_WARNINGS, fixed, matched_cosines, planted, une
 
 pytestmark = pytest.mark.filterwarnings(NO_DATA_WARNINGS)
 X, ATOMS = uneven(5000, 24, 32, 3)
-ONE_SPLIT = ShuffleSplit(1, test_size=200, random_state=0)
+ONE_SPLIT = ShuffleSplit(1, test_size=100, random_state=0)
 
 
 def learner(n_atoms=32, **params):
@@ -81,8 +81,8 @@ def test_dense_sources_of_unequal_strength_are_found():
 
 
 def test_a_search_finds_the_true_log_odds():
-    rows = fixed(ATOMS[:12], 2, 0.1, prior=SpikeAndSlab(1.0)).sample(1200, random_state=0)[0]
-    model = learner(12, dict_init=ATOMS[:12], fit_dict=False)
+    rows = fixed(ATOMS[:12], 2, 0.1, prior=SpikeAndSlab(1.0)).sample(400, random_state=0)[0]
+    model = learner(12, dict_init=ATOMS[:12], fit_dict=False, tol=1)
     search = GridSearchCV(model, {"beta": [-1, 0.5, 2, 3.5]}, cv=ONE_SPLIT).fit(rows)
     np.testing.assert_allclose(search.best_estimator_.activity_, 1 / (1 + np.exp(2)))
 
@@ -90,7 +90,8 @@ def test_a_search_finds_the_true_log_odds():
 @pytest.mark.parametrize(("density", "best"), [(0.2, "spike_and_slab"), (1, "laplace")])
 def test_a_search_picks_spike_and_slab_only_for_sparse_codes(density, best):
     grid = {"prior": ["laplace", "spike_and_slab"]}
-    search = GridSearchCV(learner(6), grid, cv=ShuffleSplit(1, test_size=800, random_state=0))
+    split = ShuffleSplit(1, test_size=400, random_state=0)
+    search = GridSearchCV(learner(6), grid, cv=split, refit=False)
     assert search.fit(planted(3000, 10, 6, 0.1, density)[0]).best_params_ == {"prior": best}
 
 

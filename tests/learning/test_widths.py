@@ -86,7 +86,7 @@ def test_widths_and_noise_match_the_gaussian_closed_form():
 )
 @pytest.mark.filterwarnings("ignore:fit stopped")
 def test_auto_keeps_widths_equal_in_the_released_settings_and_learn_frees_them(params):
-    auto = SparseCodingLearner(32, max_iter=90, random_state=0, **params)
+    auto = SparseCodingLearner(32, max_iter=30, batch_size=256, random_state=0, **params)
     assert np.all(auto.fit(X).widths_ == 1)
     assert auto.set_params(widths="learn").fit(X).widths_.std() > 0.1
     assert np.mean(auto.widths_**2) == pytest.approx(1)

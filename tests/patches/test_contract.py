@@ -27,8 +27,10 @@ def small(cls, **params):
     return cls(random_state=0).set_params(learner__n_components=12, **params)
 
 
-@pytest.mark.filterwarnings("ignore:Every code", "ignore:.* atoms are unused")
-@parametrize_with_checks([small(PatchFeatures), small(PatchRestorer)])
+@pytest.mark.filterwarnings("ignore:Every code", "ignore:.* atoms are unused", "ignore:fit stopped")
+@parametrize_with_checks(
+    [small(cls, learner__max_iter=3) for cls in (PatchFeatures, PatchRestorer)]
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

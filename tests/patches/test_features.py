@@ -35,7 +35,7 @@ def test_features_are_roots_of_codes_averaged_over_triangular_cells(block_entrie
 @pytest.mark.parametrize("stride", [1, 3, 50])
 def test_every_entry_counts_at_any_stride(stride):
     model = PatchFeatures(patch_shape=(3,), stride=stride, pool=9, random_state=0)
-    model.set_params(learner__n_components=8).fit(X)
+    model.set_params(learner__n_components=8).fit(X[:20])
     assert model.transform(list(100 * np.eye(14))).any(axis=1).all()
 
 

@@ -99,7 +99,7 @@ def test_a_fit_goes_on_without_the_optimisers_memory(params, monkeypatch):
     monkeypatch.setattr(saved_state, "_STAMP", "that of a later release")
     loaded = pickle.loads(saved)
     assert loaded._state.placeholders is None
-    scores = [each.partial_fit(X[3000:6000]).score(X[-1000:]) for each in (model, loaded)]
+    scores = [each.partial_fit(X[3000:6000]).score(X[-250:]) for each in (model, loaded)]
     assert scores[1] > scores[0] - 0.02
 
 
