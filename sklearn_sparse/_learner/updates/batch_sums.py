@@ -18,7 +18,7 @@ from ..._engines.large.spike_slab import ShortlistSupports
 from ..._kernels.compile import kernel
 from ..._model.model import Model
 from ..._model.standard import StandardForm
-from ..._parallel import add_up, map_blocks
+from ..._parallel import Sums, add_up, map_blocks
 from ..._types import Array
 from ..batches import BLOCK
 from ..long_rows import Limit
@@ -109,12 +109,12 @@ class Coder:
 
     def _sample(self, seed: int, rows: Array) -> Statistics:
         engine = choose_engine(self.form.problem, Request(Task.STATISTICS))
-        rows, size = self._standard_rows(rows), min(BLOCK, block_size(rows.shape[1]))
+        rows = self._standard_rows(rows)
 
         def of_block(block: slice) -> Statistics:
             return engine.statistics(rows[block], np.random.default_rng([seed, block.start]))
 
-        return add_up(map_blocks(of_block, len(rows), size, self.n_jobs))
+        return self._add_blocks(of_block, len(rows), block_size(rows.shape[1]))
 
     def _code(self, rows: Array) -> _Blocks:
         engine, rows = self.engine, self._standard_rows(rows)
@@ -127,8 +127,11 @@ class Coder:
             codes.data *= self.form.code_units[codes.indices]
             return _Blocks([codes], [residuals], [np.sum(~np.isnan(rows[block]), 0)], uncertainty)
 
-        size = min(max(len(rows) // _BLOCKS_PER_BATCH, BLOCK), engine.block_rows)
-        return add_up(map_blocks(of_block, len(rows), size, self.n_jobs))
+        return self._add_blocks(of_block, len(rows), engine.block_rows)
+
+    def _add_blocks(self, of_block: Callable[[slice], Sums], n_rows: int, most_rows: int) -> Sums:
+        size = min(max(n_rows // _BLOCKS_PER_BATCH, BLOCK), most_rows)
+        return add_up(map_blocks(of_block, n_rows, size, self.n_jobs))
 
     def _sums_of_blocks(self, blocks: _Blocks) -> BatchSums:
         n_atoms, n_features = self.model.atoms.shape
