@@ -1,11 +1,15 @@
 """From whatever the user passes to stacks of signals, pictures or volumes."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
 
 from .._data.containers import read_numbers
 from .._types import Array, Shape
@@ -76,6 +80,41 @@ class Items:
         if len(channels := {stack.shape[-1] for stack in stacks}) > 1:
             raise ValueError(f"All items must have equally many channels, got {sorted(channels)}.")
         return stacks
+
+    def one_by_one(self, n_axes: int) -> Sequence[Array]:
+        """The same views, as one sequence of items."""
+        stacks: list[Any] = self.stacks(n_axes)
+        return [stack[0] for stack in stacks] if self.is_list else stacks[0]
+
+    def empty_like(self) -> tuple[Any, "Items"]:
+        """Room for results: in the form that the user gave, and as items that share its memory."""
+        arrays: list[Array] = [np.empty(each.shape, self.dtype) for each in self.arrays]
+        given = [each[0] for each in arrays] if self.is_list else arrays[0]
+        return given, replace(self, arrays=arrays)
+
+
+class ItemTransformerMixin(TransformerMixin):
+    """scikit-learn's contract for a transformer of items. Only a 2D array of them has columns."""
+
+    def _record_columns(self, X: Any, items: Items) -> None:
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        if items.is_table:
+            validate_data(self, X, skip_check_array=True)
+
+    def _check_columns(self, X: Any, items: Items) -> None:
+        try:
+            if items.is_table:
+                validate_data(self, X, reset=False, skip_check_array=True)
+        except ValueError as error:
+            advice = "" if hasattr(X, "columns") else " Pass signals of other lengths as list(X)."
+            raise ValueError(f"{error}{advice}") from None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
 
 
 def read_shape(name: str, value: Any, most_axes: int, otherwise: str = "None") -> Shape | None:

@@ -7,13 +7,11 @@ from copy import copy
 from typing import Any
 
 import numpy as np
-from sklearn.base import TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._base.callbacks import CallbackSupportMixin, FitTask, fit_task
-from .._base.items import MAX_AXES, ONE_ITEM, Items, read_items, read_shape
+from .._base.items import MAX_AXES, ONE_ITEM, Items, ItemTransformerMixin, read_items, read_shape
 from .._checks import draw_seed
 from .._learner.estimator import SparseCodingLearner
 from .._learner.parameters import read_prior
@@ -27,7 +25,7 @@ _SAMPLE_PATCHES = 20_000
 _SAMPLE_ENTRIES = 2**22
 
 
-class PatchEstimator(CallbackSupportMixin, TransformerMixin, LearnerWrapper):
+class PatchEstimator(CallbackSupportMixin, ItemTransformerMixin, LearnerWrapper):
     patch_shape: Shape | None
     input_shape: Shape | None
     patch_shape_: Shape
@@ -57,11 +55,7 @@ class PatchEstimator(CallbackSupportMixin, TransformerMixin, LearnerWrapper):
         stacks = items.stacks(len(given) if given else items.guess_n_axes())
         if given is None and items.input_shape is None:
             self._check_axes(items, stacks)
-        if items.is_table:
-            validate_data(self, X, skip_check_array=True)
-        else:
-            self.__dict__.pop("n_features_in_", None)
-            self.__dict__.pop("feature_names_in_", None)
+        self._record_columns(X, items)
         self.n_channels_ = stacks[0].shape[-1]
         smallest = grid.smallest_shape(stacks)
         self.patch_shape_ = given or self._default_patch_shape(smallest, self.n_channels_)
@@ -108,13 +102,7 @@ class PatchEstimator(CallbackSupportMixin, TransformerMixin, LearnerWrapper):
         self._check_parameters()
         items = read_items(self, X, self.input_shape)
         stacks = items.stacks(len(self.patch_shape_))
-        if items.is_table:
-            try:
-                validate_data(self, X, reset=False, skip_check_array=True)
-            except ValueError as error:
-                if hasattr(X, "columns"):
-                    raise
-                raise ValueError(f"{error} Pass signals of other lengths as list(X).") from None
+        self._check_columns(X, items)
         if stacks[0].shape[-1] != self.n_channels_:
             raise ValueError(
                 f"X has items of shape {items.shapes[0]}, with {stacks[0].shape[-1]} channel(s), "
@@ -136,9 +124,3 @@ class PatchEstimator(CallbackSupportMixin, TransformerMixin, LearnerWrapper):
         learner = copy(self.learner_)
         learner.n_jobs, learner.sparse_output = 1, False
         return learner
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags

@@ -80,6 +80,16 @@ def split(shape: Shape, most: int) -> list[Box]:
     return list(product(*by_axis))
 
 
+def with_margin(box: Box, margin: int, shape: Shape) -> tuple[Box, Box]:
+    """A wider box in an array of this shape, and where `box` lies in that one."""
+    outer, inner = [], []
+    for part, length in zip(box, shape, strict=True):
+        start = max(part.start - margin, 0)
+        outer.append(slice(start, min(part.stop + margin, length)))
+        inner.append(slice(part.start - start, part.stop - start))
+    return tuple(outer), tuple(inner)
+
+
 def shrunk(patch_shape: Shape, most: int) -> Shape:
     """The patch with its longest sides shortened until it has at most `most` positions."""
     while math.prod(patch_shape) > max(most, 1):

@@ -5,6 +5,7 @@ the error of the surface.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -31,9 +32,10 @@ def smooth_share(restorer: Restorer, stacks: Sequence[Array], seed: int) -> floa
         folds = rng.integers(_FOLDS, size=(*stack.shape[:-1], 1))
         truth = np.concatenate([stack] * n_folds)
         hidden = np.concatenate([folds == fold for fold in range(n_folds)]) & ~np.isnan(truth)
-        given, by_patches = np.where(hidden, np.nan, truth), np.empty(truth.shape)
-        for tile in restorer.tiles([given], [by_patches]):
-            tile.write(tile.restore(tile))
+        given: Any = np.where(hidden, np.nan, truth)
+        by_patches = np.empty_like(given)
+        for tile in restorer.tiles(given, range(len(given))):
+            restorer.restore(given, tile, by_patches)
         guess = smooth.fill_smoothly(given, restorer.channel_means)
         surface = smooth.least_curvature(guess, np.isnan(given))
         scales = restorer.stabiliser.clean_scales

@@ -6,24 +6,34 @@ patches are then rebuilt from their sparse codes and averaged into a draft, whic
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from .._types import Array, Shape
-from . import grid, groups, smooth, tiles
+from . import grid, groups, smooth
 from .damage import Damage, lone_spikes
 from .declip import declip
 from .grid import Box
 from .stabiliser import Stabiliser
-from .tiles import Tile
 
 _TILE_ENTRIES = 2**22  # in all the patches of a tile, without its margin
 _MOST_GROUP_ENTRIES = 128  # in one patch of a group, whose cost grows as the cube
 _SEARCH_RADIUS = {1: 1000, 2: 16, 3: 5}  # by the number of axes: about 1,000 candidates or more
 _SLACKS = (0.3, 0.15, 0.1, 0.05)  # of the passes over holes, as shares of the patches' contrast
+
+
+class Tile(NamedTuple):
+    """The same box in one or more items of one size."""
+
+    restorer: "Restorer"
+    numbers: list[int]  # of the items
+    box: Box
+    thumbnail: tuple[Array, int] | None  # of an item that has holes and several tiles
 
 
 @dataclass(frozen=True)
@@ -39,11 +49,38 @@ class Restorer:
     stride: int
     smooth_share: float = 0.0  # of the smooth guess in a filled entry
 
-    def tiles(self, stacks: Sequence[Array], outputs: Sequence[Array]) -> Iterator[Tile]:
-        """The work of restoring the items into `outputs`, which are shaped like `stacks`."""
+    def tiles(self, items: Sequence[Array], numbers: Iterable[int]) -> Iterator[Tile]:
+        """Work of a steady size: large items are cut up, and small ones are taken together."""
         size = math.prod(self._group_shape(1)) * len(self.channel_means)
-        most = _TILE_ENTRIES // max(size, 64)
-        return tiles.cut(stacks, outputs, most, self.channel_means, self._restore_tile)
+        most, by_shape = _TILE_ENTRIES // max(size, 64), defaultdict(list)
+        for number in numbers:
+            by_shape[items[number].shape[:-1]].append(number)
+        for shape, same in by_shape.items():
+            boxes, count = grid.split(shape, most), max(most // math.prod(shape), 1)
+            for first in range(0, len(same), count):
+                item, thumbnail = items[same[first]], None
+                if len(boxes) > 1 and np.isnan(item.min()):
+                    thumbnail = smooth.thumbnail(item[None], self.channel_means)
+                yield from (Tile(self, same[first : first + count], b, thumbnail) for b in boxes)
+
+    def restore(self, items: Sequence[Array], tile: Tile, outputs: Sequence[Array]) -> None:
+        """Restore the tile with a margin around it, so that no seam shows, and write it out."""
+        outer, inner = grid.with_margin(tile.box, self._margin, items[tile.numbers[0]].shape[:-1])
+        given = np.stack([items[number][outer] for number in tile.numbers])
+        given = self.damage.without_impulses(grid.as_float(given))
+        sides, observed = self.damage.sides(given), self.stabiliser.forward(given)
+        # Spikes are signal. They sit out as holes, and come back as they were.
+        spikes = lone_spikes(observed, self.contrast)
+        observed[spikes] = np.nan
+        if sides.any():
+            observed = declip(observed, np.where(spikes, 0, sides))
+        restored = self.stabiliser.inverse(self._restore(observed, tile, outer))
+        is_clean = (self.stabiliser.deviations == 0) & ~np.isnan(given) & (sides == 0)
+        restored = np.where(spikes | is_clean, given, restored)
+        if sides.any():
+            restored = self.damage.beyond_levels(restored, sides, outputs[0].dtype.type)
+        for number, item in zip(tile.numbers, restored, strict=True):
+            outputs[number][tile.box] = item[inner]
 
     @property
     def noise(self) -> float:
@@ -60,23 +97,6 @@ class Restorer:
     def _group_shape(self, share: float) -> Shape:
         shape = grid.shrunk(self.patch_shape, _MOST_GROUP_ENTRIES // len(self.channel_means))
         return tuple(math.ceil(share * side) for side in shape)
-
-    def _restore_tile(self, tile: Tile) -> Array:
-        """Restore the tile with a margin around it, so that no seam shows."""
-        outer, inner = tile.with_margin(self._margin)
-        given = self.damage.without_impulses(tile.read(outer))
-        sides, observed = self.damage.sides(given), self.stabiliser.forward(given)
-        # Spikes are signal. They sit out as holes, and come back as they were.
-        spikes = lone_spikes(observed, self.contrast)
-        observed[spikes] = np.nan
-        if sides.any():
-            observed = declip(observed, np.where(spikes, 0, sides))
-        restored = self.stabiliser.inverse(self._restore(observed, tile, outer))
-        is_clean = (self.stabiliser.deviations == 0) & ~np.isnan(given) & (sides == 0)
-        restored = np.where(spikes | is_clean, given, restored)
-        if sides.any():
-            restored = self.damage.beyond_levels(restored, sides, tile.outputs[0].dtype.type)
-        return restored[(slice(None), *inner)]
 
     def _restore(self, observed: Array, tile: Tile, outer: Box) -> Array:
         missing = np.isnan(observed)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,9 +22,8 @@ from . import axes, contrast, grid, holdout, impulses, survey, symptoms
 from .base import PatchEstimator
 from .damage import Damage, read_clip_levels
 from .impulses import Impulses
-from .restoration import Restorer
+from .restoration import Restorer, Tile
 from .stabiliser import Stabiliser
-from .tiles import Tile
 
 _SIDES = {1: 48, 2: 8, 3: 4}  # of the default patch, by its number of axes
 _MOST_ENTRIES = 80  # in the default patch, channels included
@@ -240,36 +238,37 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
                 f"transform is set to give a {library} DataFrame, which only a 2D X can become. "
                 "Pass flat rows with input_shape, or call set_output(transform='default')."
             )
-        outputs: list[Array] = [np.empty(stack.shape, items.dtype) for stack in stacks]
+        result, room = items.empty_like()
+        given, outputs = (each.one_by_one(len(self.patch_shape_)) for each in (items, room))
+
+        def restore(tile: Tile) -> None:
+            tile.restorer.restore(given, tile, outputs)
+
         with worker_threads():
-            tiles = self._tiles(stacks, outputs)
-            run_tasks(lambda tile: tile.restore(tile), Tile.write, tiles, self.n_jobs, self.verbose)
-        outputs = [out.reshape(each.shape) for out, each in zip(outputs, items.arrays, strict=True)]
-        return [out[0] for out in outputs] if items.is_list else outputs[0]
+            tiles = list(self._tiles(given, stacks))
+            run_tasks(restore, lambda *_: None, tiles, self.n_jobs, self.verbose)
+        return result
 
-    def _tiles(self, stacks: list[Array], outputs: list[Array]) -> list[Tile]:
+    def _tiles(self, items: Sequence[Array], stacks: list[Array]) -> Iterator[Tile]:
         """Items with the usual noise are restored together, and each of the others by itself."""
-        damage, inputs, results = self._damage(stacks), [], []
-        tiles: list[Tile] = []
-        for stack, output in zip(stacks, outputs, strict=True):
-            unusual = dict(self._own_restorers(stack, damage)) if self._measures_items else {}
-            for item, restorer in unusual.items():
-                tiles += restorer.tiles([stack[item, None]], [output[item, None]])
-            for before, after in pairwise([-1, *unusual, len(stack)]):
-                if after > before + 1:
-                    inputs.append(stack[before + 1 : after])
-                    results.append(output[before + 1 : after])
-        return [*tiles, *self._usual_restorer(damage).tiles(inputs, results)]
+        damage, is_usual = self._damage(stacks), np.ones(len(items), bool)
+        if self._measures_items:
+            masks = [survey.items_to_measure(stack, self._stabiliser) for stack in stacks]
+            for number in np.flatnonzero(np.concatenate(masks)).tolist():
+                if own := self._own_restorer(items[number], damage):
+                    is_usual[number] = False
+                    yield from own.tiles(items, [number])
+        yield from self._usual_restorer(damage).tiles(items, np.flatnonzero(is_usual).tolist())
 
-    def _own_restorers(self, stack: Array, damage: Damage) -> Iterator[tuple[int, Restorer]]:
-        """For the items whose noise differs from that of `fit`, by their numbers."""
-        for item in survey.items_to_measure(stack, self._stabiliser):
-            sound = self._sound_entries([stack[item, None]], damage, seed=0)
-            rough = survey.measure_noise(sound, self.noise, None, 0, _FEW_PATCHES).deviations
-            if survey.levels_differ(rough, self.channel_noise_levels_, stack[0, ..., 0].size).any():
-                own = survey.measure_noise(sound, self.noise, None, 0)
-                _, own_contrast, sigma = _coding_scales(self._draw(sound, seed=0), own)
-                yield item, self._restorer(damage, own, own_contrast, sigma)
+    def _own_restorer(self, item: Array, damage: Damage) -> Restorer | None:
+        """None if the item has the noise that `fit` found."""
+        sound = self._sound_entries([item[None]], damage, seed=0)
+        rough = survey.measure_noise(sound, self.noise, None, 0, _FEW_PATCHES).deviations
+        if not survey.levels_differ(rough, self.channel_noise_levels_, item[..., 0].size).any():
+            return None
+        own = survey.measure_noise(sound, self.noise, None, 0)
+        _, own_contrast, sigma = _coding_scales(self._draw(sound, seed=0), own)
+        return self._restorer(damage, own, own_contrast, sigma)
 
     def _usual_restorer(self, damage: Damage) -> Restorer:
         return self._restorer(damage, self._stabiliser, self.contrast_, self.learner_.sigma_)

@@ -74,19 +74,17 @@ def _measure_channel(patches: Array, n_entries: int, kind: str) -> noise.Noise:
 
 
 def items_to_measure(stack: Array, usual: Stabiliser) -> Array:
-    """All large items, and those small ones whose noise looks unusual at a glance."""
+    """A mask of all large items, and those small ones whose noise looks unusual at a glance."""
     n_entries, is_noisy = stack[0, ..., 0].size, usual.deviations > 0
-    if n_entries > _SMALL_ITEM:
-        return np.arange(len(stack))
-    if n_entries < _TINY_ITEM or not usual.level:
-        return np.arange(0)
+    if not (_TINY_ITEM <= n_entries <= _SMALL_ITEM and usual.level):
+        return np.full(len(stack), n_entries > _SMALL_ITEM)
     is_unusual, count = np.zeros(len(stack), bool), grid.patches_per_block(4 * stack[0].size)
     for first in range(0, len(stack), count):
         even = usual.forward(grid.as_float(stack[first : first + count]))
         for channel in np.flatnonzero(is_noisy):
             levels = noise.median_differences(even[..., channel], order=2)[0]
             is_unusual[first : first + count] |= levels_differ(levels, usual.level, n_entries)
-    return np.flatnonzero(is_unusual)
+    return is_unusual
 
 
 def levels_differ(levels: Array, usual: Array | float, n_entries: int) -> Array:

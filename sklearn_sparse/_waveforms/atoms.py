@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
 
 from .._types import Array
 from .._vectors import normalised
@@ -28,46 +30,29 @@ def improve_atoms(
     The atoms come back with a margin on each side, which holds what the residuals have there, and
     not at unit norm. The sequences have an entry for each strip.
     """
-    n_atoms, length, _ = atoms.shape
+    n_atoms, length, n_channels = atoms.shape
     margin = length // 4
 
-    def gathered(signals: Sequence[Array], extra: int = 0) -> Array:
-        return np.sum(
-            [
-                gather(
-                    each._replace(
-                        position=np.clip(each.position - extra, 0, len(signal) - length - 2 * extra)
-                    ),
-                    signal * weight,
-                    n_atoms,
-                    length + 2 * extra,
-                )
-                for each, signal, weight in zip(events, signals, weights, strict=True)
-            ],
-            axis=0,
-        )
-
-    diagonal = sum(
-        gather(each._replace(amplitude=each.amplitude**2), weight, n_atoms, length)
-        for each, weight in zip(events, weights, strict=True)
-    )
+    wide, diagonal = np.zeros((n_atoms, length + 2 * margin, n_channels)), np.zeros(atoms.shape)
+    for each, residual, weight in zip(events, residuals, weights, strict=True):
+        starts = np.clip(each.position - margin, 0, len(residual) - wide.shape[1])
+        gather(each._replace(position=starts), residual * weight, wide)
+        gather(each._replace(amplitude=each.amplitude**2), weight, diagonal)
     usage = np.max(diagonal, axis=(1, 2), keepdims=True)
     scale = 1 / np.where(usage > 0, usage, np.inf)
-    wide = gathered(residuals, margin)
-    gradient = wide[:, margin : margin + length].copy()
-    atoms, direction = atoms.copy(), scale * gradient
-    size = np.vdot(gradient, direction)
-    for _ in range(_CONJUGATE_STEPS):
-        pairs = zip(events, residuals, strict=True)
-        curved = gathered([synthesize(each, direction, len(signal)) for each, signal in pairs])
-        if not (curvature := np.vdot(direction, curved)) > 0:
-            break
-        atoms += size / curvature * direction
-        gradient -= size / curvature * curved
-        size, before = np.vdot(gradient, scale * gradient), size
-        direction = scale * gradient + size / before * direction
+
+    def normal_product(change: Array) -> Array:
+        sums = np.zeros(atoms.shape)
+        for each, weight in zip(events, weights, strict=True):
+            gather(each, weight * synthesize(each, change.reshape(atoms.shape), len(weight)), sums)
+        return sums
+
+    gradient = wide[:, margin : margin + length].ravel()
+    system = LinearOperator((atoms.size, atoms.size), normal_product, dtype=float)
+    jacobi = sparse.diags_array(scale.repeat(length * n_channels))
+    change, _ = cg(system, gradient, maxiter=_CONJUGATE_STEPS, M=jacobi)
     wide *= scale
-    wide[:, margin : margin + length] = atoms
+    wide[:, margin : margin + length] = atoms + change.reshape(atoms.shape)
     return wide
 
 

@@ -10,7 +10,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
+from .._base.warning import warn
 from .._tasks import run_tasks
 from .._types import Array
 from .baseline import REACH
@@ -20,7 +22,7 @@ from .missing import NotData
 from .model import Model
 from .occurrences import occurrences
 from .products import Activations, Events
-from .strips import Piece, Strip, group, make_strip
+from .strips import Strip, group, make_strip
 
 _CORE_LENGTHS = 1024  # a tile's core, in atom lengths
 _MARGIN_LENGTHS = 32  # its margin, beyond the baseline's reach
@@ -36,16 +38,26 @@ def margin_of(model: Model) -> int:
     return (math.ceil(REACH * (model.baseline_time or 0) / length) + _MARGIN_LENGTHS) * length
 
 
+def warn_of_codes(whose: str, beta: float, sigma: float) -> None:
+    warn(
+        f"The codes of {whose} could not be verified as optimal at beta={beta:.4g} and "
+        f"sigma={sigma:.4g}. A larger sigma makes the problem easier.",
+        ConvergenceWarning,
+    )
+
+
 class _Tile(NamedTuple):
-    core: Piece
-    piece: Piece  # the core and its margins
+    """Samples `start` to `stop` of a signal. With the margins, they are `values`, from `first`."""
+
+    item: int
+    start: int
+    stop: int
+    first: int
+    values: Array
 
 
 class Coder:
-    """Takes and gives values in the signals' units, and works in sigmas.
-
-    `doubtful` gathers the signals in which a solver fell short, or two tiles disagreed.
-    """
+    """Takes and gives values in the signals' units, and works in sigmas."""
 
     def __init__(
         self,
@@ -59,7 +71,7 @@ class Coder:
         self.model = replace(model, sigma=1.0, amplitude_scale=model.amplitude_scale / model.sigma)
         self.unit, self.level, self.length = model.sigma, level, model.whitened.shape[1]
         self.not_data, self.signals, self.n_jobs, self.verbose = not_data, signals, n_jobs, verbose
-        self.doubtful: set[int] = set()
+        self.unverified: set[int] = set()  # signals in which a solver fell short, or tiles disagree
 
     def codes(self) -> list[Activations]:
         """Each signal's lasso codes."""
@@ -81,10 +93,9 @@ class Coder:
         """Write each signal's baseline to its result. A flat stretch is its own baseline."""
 
         def collect(tile: _Tile, shift: int, baseline: Array) -> None:
-            (item, start, stop), (_, first, last) = tile
-            values = self.signals[item][first:last]
+            item, start, stop, first, values = tile
             is_flat = self.not_data.is_flat(values) & ~self.not_data.placeholders.mask(values)
-            baseline = self.level + self.unit * baseline[first + shift : last + shift]
+            baseline = self.level + self.unit * baseline[first + shift :][: len(values)]
             baseline[is_flat] = values[is_flat]
             results[item][start:stop] = baseline[start - first : stop - first]
 
@@ -101,8 +112,8 @@ class Coder:
 
         def collect(tile: _Tile, shift: int, terms: Array) -> None:
             # The first tile has the terms of the gap before it, where the noise is filled in.
-            first = tile.core.start or -3 * self.length
-            totals[tile.core.item] += terms[first + shift : tile.core.stop + shift].sum()
+            first = tile.start or -3 * self.length
+            totals[tile.item] += terms[first + shift : tile.stop + shift].sum()
 
         self._run(work, collect)
         return totals
@@ -113,7 +124,7 @@ class Coder:
         seams: dict[int, Array] = {}
 
         def collect(tile: _Tile, shift: int, found: Found) -> None:
-            item, start, stop = tile.core
+            item, start, stop, *_ = tile
             # An event may start before its signal does.
             first, last = (start or 1 - self.model.atoms.shape[1]) + shift, stop + shift
             own = found.where(slice(*np.searchsorted(found.position, [first, last])))
@@ -122,7 +133,7 @@ class Coder:
             if start > 0 and not np.allclose(
                 self._around(found, first), seams.pop(item), rtol=0, atol=_AGREEMENT
             ):
-                self.doubtful.add(item)
+                self.unverified.add(item)
             if stop < len(self.signals[item]):
                 seams[item] = self._around(found, last)
 
@@ -143,9 +154,8 @@ class Coder:
         margin, size = margin_of(self.model), _CORE_LENGTHS * self.length
         for item, signal in enumerate(self.signals):
             for start in range(0, len(signal), size):
-                stop = min(start + size, len(signal))
-                piece = Piece(item, max(start - margin, 0), min(stop + margin, len(signal)))
-                yield _Tile(Piece(item, start, stop), piece)
+                stop, first = min(start + size, len(signal)), max(start - margin, 0)
+                yield _Tile(item, start, stop, first, signal[first : stop + margin])
 
     def _run(
         self, work: Callable[[Parts], tuple[Any, Array]], collect: Callable[[_Tile, int, Any], None]
@@ -156,24 +166,24 @@ class Coder:
         signal to get that in the strip, and the result.
         """
         tiles = list(self._tiles())
-        runs = group((tile.piece for tile in tiles), self.length, _CORE_LENGTHS * self.length // 2)
-        in_order = iter(tiles)
+        runs = group([tile.values for tile in tiles], self.length, _CORE_LENGTHS * self.length // 2)
 
-        def work_on(pieces: list[Piece]) -> tuple[Array, Any, Array]:
-            values = [self.signals[item][start:stop] for item, start, stop in pieces]
-            values = list(map(self.not_data.as_nan, values))
+        def work_on(run: slice) -> tuple[Array, Any, Array]:
+            values = [self.not_data.as_nan(tile.values) for tile in tiles[run]]
             strip = make_strip(values, self.length, self.level, self.unit)
             parts, unfinished = find_parts(strip, self.model)
             result, failures = work(parts)
             return strip.bounds[:, 0], result, np.r_[unfinished, failures]
 
-        def collect_all(pieces: list[Piece], done: tuple[Array, Any, Array]) -> None:
+        def collect_all(run: slice, done: tuple[Array, Any, Array]) -> None:
             starts, result, failures = done
-            for piece, start in zip(pieces, starts.tolist(), strict=True):
-                tile, shift = next(in_order), start - piece.start
-                collect(tile, shift, result)
-                first, last = tile.core.start - self.length, tile.core.stop + self.length
+            for tile, start in zip(tiles[run], starts.tolist(), strict=True):
+                collect(tile, shift := start - tile.first, result)
+                first, last = tile.start - self.length, tile.stop + self.length
                 if np.any((first + shift <= failures) & (failures < last + shift)):
-                    self.doubtful.add(piece.item)
+                    self.unverified.add(tile.item)
 
         run_tasks(work_on, collect_all, list(runs), self.n_jobs, self.verbose)
+        if self.unverified:
+            whose = f"{len(self.unverified)} of {len(self.signals)} signals"
+            warn_of_codes(whose, self.model.beta, self.unit)

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_array
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
 
 from .._base.callbacks import CallbackSupportMixin, callback_metadata, fit_task
 from .._base.estimator import Estimator
+from .._base.items import Items, ItemTransformerMixin, read_items
 from .._base.warning import warn
 from .._checks import (
     check_count,
@@ -30,16 +31,16 @@ from .._data.arrays import read_array
 from .._data.placeholders import Placeholders
 from .._parallel import worker_threads
 from .._tasks import progress_bar
-from .._types import Array, Seed
+from .._types import Array, Seed, Shape
 from .atoms import unit_waveforms
-from .coder import Coder, Found
+from .coder import Coder, warn_of_codes
 from .delays import peak_times
 from .learning import Learning
 from .missing import NotData
 from .model import Model
 from .products import synthesize
 from .sampling import Sample, draw_sample
-from .signals import LAYOUT, Signals, event_table, read_rows, read_signals, sparse_rows
+from .signals import LAYOUT, as_signals, event_table, read_rows, sparse_rows
 from .state import State
 from .updates import Plan
 
@@ -48,7 +49,7 @@ _MOST_ATOMS = 1000  # the solvers keep the overlap of each two atoms at each lag
 
 
 class ConvolutionalLearner(
-    CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
+    CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, ItemTransformerMixin, Estimator
 ):
     """Learn the waveforms that repeat in signals, and find when they occur.
 
@@ -211,12 +212,18 @@ class ConvolutionalLearner(
         self._check_parameters()
         metadata = callback_metadata(self, params)
         with self._restored_on_error(), worker_threads():
-            signals = read_signals(self, X)
-            self._record_columns(X, signals)
-            given = self._given_atoms(signals)
-            length = self._length(signals, given)
+            items = read_items(self, X)
+            signals, has_channels = as_signals(items), len(items.shapes[0]) == 2
+            if self.atom_length is None and self.dict_init is None:
+                items.warn_if_one_recording("atom_length")
+            self._record_columns(X, items)
+            self.__dict__.pop("n_samples_in_", None)
+            if len(lengths := set(map(len, signals))) == 1:
+                self.n_samples_in_ = len(signals[0])
+            given = self._given_atoms(items.shapes[0][1:])
+            length = self._length(max(lengths), given)
             rng = np.random.default_rng(draw_seed(self.random_state))
-            sample = draw_sample(signals.arrays, length, self.fit_baseline, rng)
+            sample = draw_sample(signals, length, self.fit_baseline, rng)
             if sample.n_placeholders:
                 warn(
                     f"X has {sample.n_placeholders} placeholder(s) such as -9999 where fit looked. "
@@ -224,12 +231,12 @@ class ConvolutionalLearner(
                 )
             steps = Learning(sample, self._plan(length, given, sample.unit), rng).steps()
             with (
-                fit_task(self, X, y, len(signals.arrays), self.max_iter, metadata) as task,
+                fit_task(self, X, y, len(signals), self.max_iter, metadata) as task,
                 progress_bar(self.verbose) as bar,
             ):
                 for n_iter, state in enumerate(islice(steps, self.max_iter), 1):
                     step = task.begin_part("step")
-                    self._publish(state, signals, given, sample)
+                    self._publish(state, has_channels, given, sample)
                     self.n_iter_, self.converged_ = n_iter, False
                     bar.set_postfix(
                         events=int(state.counts.sum()), sigma=self.sigma_, refresh=False
@@ -265,9 +272,7 @@ class ConvolutionalLearner(
             - "log_odds": for the event against its absence, given the other events (natural log).
               A burst of noise around it lowers them.
         """
-        coder = self._coder(self._read(X))
-        events = self._rescaled(coder.events(self.joined_lags_))
-        self._warn_if_doubtful(coder)
+        events = self._coder(self._read(X)).events(self.joined_lags_)
         return event_table(events, peak_times(np.atleast_3d(self.components_)))
 
     def transform(self, X: Any) -> Any:
@@ -290,12 +295,9 @@ class ConvolutionalLearner(
             All positions of the first atom, then of the next. They run from ``1 − atom_length``
             to ``n_samples − 1``. Signals of different lengths give a list of one-row matrices.
         """
-        signals = self._read(X, same_columns=True)
-        coder = self._coder(signals)
-        codes = self._rescaled(coder.codes())
-        self._warn_if_doubtful(coder)
-        lengths = list(map(len, signals.arrays))
-        form = self.components_.shape, signals.items.dtype
+        items = self._read(X, same_columns=True)
+        codes, lengths = self._coder(items).codes(), list(map(len, as_signals(items)))
+        form = self.components_.shape, items.dtype
         if len(set(lengths)) == 1:
             return sparse_rows(codes, lengths[0], *form)
         return [sparse_rows([each], n, *form) for each, n in zip(codes, lengths, strict=True)]
@@ -338,11 +340,9 @@ class ConvolutionalLearner(
             In the shape of `X`. They run on through missing values. Deep in a gap of over 30
             atom lengths they say nothing, and may jump.
         """
-        signals = self._read(X)
-        result, views = signals.empty_like()
-        coder = self._coder(signals)
-        coder.baselines(views)
-        self._warn_if_doubtful(coder)
+        items = self._read(X)
+        result, outputs = items.empty_like()
+        self._coder(items).baselines(as_signals(outputs))
         return result
 
     def score_samples(self, X: Any) -> Array:
@@ -364,10 +364,7 @@ class ConvolutionalLearner(
         bounds : ndarray of shape (n_signals,)
             Missing values are integrated out.
         """
-        coder = self._coder(self._read(X, same_columns=True))
-        bounds = coder.bounds(len(self.components_))
-        self._warn_if_doubtful(coder)
-        return bounds
+        return self._coder(self._read(X, same_columns=True)).bounds(len(self.components_))
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`. Higher is better, so a search needs no labels.
@@ -424,17 +421,7 @@ class ConvolutionalLearner(
         if not self.fit_dict and self.dict_init is None:
             raise ValueError("fit_dict=False needs the atoms, as dict_init.")
 
-    def _record_columns(self, X: Any, signals: Signals) -> None:
-        for name in ("n_features_in_", "feature_names_in_", "n_samples_in_"):
-            self.__dict__.pop(name, None)
-        if self.atom_length is None and self.dict_init is None:
-            signals.items.warn_if_one_recording("atom_length")
-        if signals.items.is_table:
-            validate_data(self, X, skip_check_array=True)
-        if len(lengths := set(map(len, signals.arrays))) == 1:
-            self.n_samples_in_ = lengths.pop()
-
-    def _given_atoms(self, signals: Signals) -> Array | None:
+    def _given_atoms(self, channel_shape: Shape) -> Array | None:
         if self.dict_init is None:
             return None
         atoms = check_array(
@@ -445,16 +432,15 @@ class ConvolutionalLearner(
             input_name="dict_init",
         )
         length = self.atom_length or np.atleast_2d(atoms).shape[1]
-        shape = self.n_components, length, signals.arrays[0].shape[1]
-        if atoms.ndim < 2 or np.atleast_3d(atoms).shape != shape:
+        shape = self.n_components, length, *channel_shape
+        if atoms.ndim < 2 or np.atleast_3d(atoms).shape != (*shape, 1)[:3]:
             raise ValueError(
-                f"dict_init must have the shape {shape[: 2 + signals.has_channels]}, to match "
-                f"n_components, atom_length and the channels of X, got {atoms.shape}."
+                f"dict_init must have the shape {shape}, to match n_components, atom_length and "
+                f"the channels of X, got {atoms.shape}."
             )
         return np.atleast_3d(atoms).copy()
 
-    def _length(self, signals: Signals, given: Array | None) -> int:
-        longest = max(map(len, signals.arrays))
+    def _length(self, longest: int, given: Array | None) -> int:
         default = min(_DEFAULT_LENGTH, max(longest // 4, 1)) if given is None else given.shape[1]
         if (length := int(self.atom_length or default)) > longest:
             raise ValueError(
@@ -478,12 +464,14 @@ class ConvolutionalLearner(
             n_jobs=self.n_jobs,
         )
 
-    def _publish(self, state: State, signals: Signals, given: Array | None, sample: Sample) -> None:
+    def _publish(
+        self, state: State, has_channels: bool, given: Array | None, sample: Sample
+    ) -> None:
         model, unit = state.model, sample.unit
         unused = 0, int(self.n_components) - len(model.atoms)
         atoms = np.pad(model.atoms, (unused, (0, 0), (0, 0)))
         atoms = atoms if self.fit_dict or given is None else given
-        self.components_: Array = atoms if signals.has_channels else atoms[:, :, 0]
+        self.components_: Array = atoms if has_channels else atoms[:, :, 0]
         self.sigma_ = model.sigma * unit if isinstance(self.sigma, str) else float(self.sigma)
         self.beta_, self.amplitude_scale_ = model.beta, model.amplitude_scale * unit
         self.baseline_time_, self.level_ = model.baseline_time, sample.level
@@ -496,7 +484,7 @@ class ConvolutionalLearner(
     def _warn_about(self, state: State) -> None:
         n_unused = self.n_components - np.count_nonzero(state.counts)
         if state.was_cut_short:
-            self._warn_of_codes("the last step of fit")
+            warn_of_codes("the last step of fit", self.beta_, self.sigma_)
         if not self.converged_:
             message = f"fit stopped at max_iter={self.max_iter} before it converged. Raise it."
             warn(message, ConvergenceWarning)
@@ -513,7 +501,7 @@ class ConvolutionalLearner(
 
     def _model(self) -> Model:
         """Without the unused atoms at the end, which would only cost time."""
-        atoms = unit_waveforms(np.atleast_3d(self.components_).astype(float))
+        atoms = np.atleast_3d(self.components_).astype(float)
         used = slice(np.flatnonzero(atoms.any(axis=(1, 2))).max(initial=0) + 1)
         return Model(
             atoms[used],
@@ -528,42 +516,21 @@ class ConvolutionalLearner(
             self.least_log_odds_,
         )
 
-    def _read(self, X: Any, same_columns: bool = False) -> Signals:
+    def _read(self, X: Any, same_columns: bool = False) -> Items:
         check_is_fitted(self)
         check_n_jobs(self.n_jobs)
-        signals = read_signals(self, X)
-        if same_columns and signals.items.is_table:
-            try:
-                validate_data(self, X, reset=False, skip_check_array=True)
-            except ValueError as error:
-                advice = "" if hasattr(X, "columns") else " Pass other lengths as list(X)."
-                raise ValueError(f"{error}{advice}") from None
-        if (n_channels := signals.arrays[0].shape[1]) != len(self.level_):
+        items = read_items(self, X)
+        if same_columns:
+            self._check_columns(X, items)
+        if (n_channels := as_signals(items)[0].shape[1]) != len(self.level_):
             raise ValueError(
                 f"X has {n_channels} channel(s), but fit saw {len(self.level_)}. {LAYOUT}."
             )
-        return signals
+        return items
 
-    def _coder(self, signals: Signals) -> Coder:
-        return Coder(
-            self._model(), self.level_, self._not_data, signals.arrays, self.n_jobs, self.verbose
-        )
-
-    def _warn_if_doubtful(self, coder: Coder) -> None:
-        if coder.doubtful:
-            self._warn_of_codes(f"{len(coder.doubtful)} of {len(coder.signals)} signals")
-
-    def _warn_of_codes(self, whose: str) -> None:
-        warn(
-            f"The codes of {whose} could not be verified as optimal at beta={self.beta_:.4g} and "
-            f"sigma={self.sigma_:.4g}. A larger sigma makes the problem easier.",
-            ConvergenceWarning,
-        )
-
-    def _rescaled(self, found: list[Found]) -> list[Found]:
-        """With the amplitudes as multiples of `components_`."""
-        norms = np.linalg.norm(self.components_.reshape(len(self.components_), -1), axis=1)
-        return [each._replace(amplitude=each.amplitude / norms[each.atom]) for each in found]
+    def _coder(self, items: Items) -> Coder:
+        signals = as_signals(items)
+        return Coder(self._model(), self.level_, self._not_data, signals, self.n_jobs, self.verbose)
 
     @property
     def _n_features_out(self) -> int:
@@ -588,9 +555,3 @@ class ConvolutionalLearner(
 
     def _has_progress(self, before: dict[str, Any]) -> bool:
         return vars(self).get("components_") is not before.get("components_")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags

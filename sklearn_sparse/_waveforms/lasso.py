@@ -54,15 +54,6 @@ def solve_lasso(
     return codes, np.flatnonzero(~passed) // len(atoms)
 
 
-@kernel
-def _descend(
-    coding: Coding, active: Active, penalty: float, positive: bool, tolerance: float
-) -> None:
-    for window in range(len(coding.pending)):
-        if coding.pending[window]:
-            _solve_window(coding, active, window, penalty, positive, tolerance)
-
-
 @inline
 def _violation(code: float, correlation: float, penalty: float, positive: bool) -> float:
     at_zero = (correlation if positive else abs(correlation)) - penalty
@@ -83,37 +74,33 @@ def _worst(codes: Array, correlations: Array, penalty: float, positive: bool, le
     return worst
 
 
-@step
-def _solve_window(
-    coding: Coding, active: Active, window: int, penalty: float, positive: bool, tolerance: float
+@kernel
+def _descend(
+    coding: Coding, active: Active, penalty: float, positive: bool, tolerance: float
 ) -> None:
-    codes, correlations, span = frame_of(coding, window)
-    inside, count = slice(span, 3 * span), -1
-    while may_move(coding, window):
-        place = span + _worst(codes[inside], correlations[inside], penalty, positive, tolerance)
-        if place < span:
-            coding.pending[window] = False
-            return
-        is_new = codes[place] == 0
-        if is_new:
+    for window in range(len(coding.pending)):
+        codes, correlations, span = frame_of(coding, window)
+        inside, count = slice(span, 3 * span), -1
+        while may_move(coding, window):
+            place = span + _worst(codes[inside], correlations[inside], penalty, positive, tolerance)
+            is_new = codes[place] == 0
+            # The window is optimal, or else full, which the check will report.
+            if place < span or (is_new and count == len(active.places)):
+                coding.pending[window] = False
+                break
             # The flank of a larger event next door would take many atoms, and all in vain.
-            violation = _violation(0.0, correlations[place], penalty, positive)
-            if _worst(codes, correlations, penalty, positive, violation + tolerance) >= 0:
-                return
-        if count < 0:
-            count = activate_all(coding, active, window)
-            mark_neighbours(coding, window)
-            factorise(active, count, _DAMPING, 0)
+            least = _violation(0.0, correlations[place], penalty, positive) + tolerance
+            if is_new and _worst(codes, correlations, penalty, positive, least) >= 0:
+                break
+            if count < 0:
+                count = activate_all(coding, active, window)
+                mark_neighbours(coding, window)
+                factorise(active, count, _DAMPING, 0)
+            elif is_new:
+                activate(coding, active, window, count, place)
+                factorise(active, count + 1, _DAMPING, count)
+                count += 1
             count = _minimise(coding, active, window, count, penalty)
-        elif not is_new:
-            count = _minimise(coding, active, window, count, penalty)
-        elif count < len(active.places):
-            activate(coding, active, window, count, place)
-            factorise(active, count + 1, _DAMPING, count)
-            count = _minimise(coding, active, window, count + 1, penalty)
-        else:
-            coding.pending[window] = False  # it is full: the check will report it
-            return
 
 
 @step

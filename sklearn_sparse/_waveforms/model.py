@@ -20,7 +20,7 @@ from .whitening import whiten_atoms
 class Model:
     """An amplitude is a multiple of a `whitened` atom."""
 
-    atoms: Array
+    atoms: Array  # of unit norm while they are learned, and afterwards as the user sees them
     noise_filter: Array
     sigma: float  # the deviation of the whitened noise
     beta: float  # the log odds against an event of one atom at one position

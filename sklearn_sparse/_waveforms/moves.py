@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.compile import step
+from .._kernels.linalg import subtract
 from .._types import Array
-from .windows import Active, Coding, activate, add_multiple, change_code, frame_of
+from .windows import Active, Coding, activate, change_code, frame_of
 
 LEAST_GAIN = 1e-4  # that is worth a change, as a share of an event's cost
 _MOST_TANGLED = 4  # events that are exchanged for a pair. They lie within half an atom's length.
@@ -49,13 +50,12 @@ def untangle(
                 freed[j] = correlations[span + j]
             for i in range(count):
                 if low <= places[i] <= high:
-                    add_multiple(freed, codes[places[i]], active.columns[i, span : 3 * span])
+                    subtract(freed, -codes[places[i]], active.columns[i, span:])
             energy = 0.0
             for i in range(count):
-                if low <= places[i] <= high:  # its correlation equals the ridge's pull
+                if low <= places[i] <= high:  # its correlation equals the ridge term's gradient
                     energy += codes[places[i]] * freed[places[i] - span]
-            for i in range(count):
-                if not low <= places[i] <= high:
+                else:
                     freed[places[i] - span] = np.nan  # the place is taken
             least = energy + 2 * prices.cost * (2 - size + LEAST_GAIN)
             a, b, at_a, at_b = _best_pair(coding, active, candidates, window, count, prices, least)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .._kernels.compile import kernel
+from .._kernels.linalg import inner, subtract
 from .._types import Array
 
 _BLOCK = 16  # positions in one row of the matrix product that computes correlations
@@ -94,11 +95,9 @@ def synthesize(activations: Activations, atoms: Array, n_samples: int) -> Array:
     return signal
 
 
-def gather(activations: Activations, signal: Array, n_atoms: int, length: int) -> Array:
-    """For each atom, the sum of the signal under its activations, each times its amplitude."""
-    sums = np.zeros((n_atoms, length, signal.shape[1]))
-    _gather(signal.ravel(), sums.reshape(n_atoms, -1), activations, signal.shape[1])
-    return sums
+def gather(activations: Activations, signal: Array, sums: Array) -> None:
+    """Add to each atom's `sums` the signal under its activations, each times its amplitude."""
+    _gather(signal.ravel(), sums.reshape(len(sums), -1), activations, signal.shape[1])
 
 
 def inner_products(activations: Activations, signal: Array, atoms: Array) -> Array:
@@ -115,25 +114,18 @@ def _inner_products(
 ) -> None:
     for i in range(len(activations.atom)):
         part, atom = signal[activations.position[i] * n_channels :], atoms[activations.atom[i]]
-        total = 0.0
-        for j in range(len(atom)):
-            total += atom[j] * part[j]
-        products[i] = total
+        products[i] = inner(atom, part)
 
 
 @kernel
 def _scatter(signal: Array, atoms: Array, activations: Activations, n_channels: int) -> None:
     for i in range(len(activations.atom)):
         part, atom = signal[activations.position[i] * n_channels :], atoms[activations.atom[i]]
-        amplitude = activations.amplitude[i]
-        for j in range(len(atom)):
-            part[j] += amplitude * atom[j]
+        subtract(part[: len(atom)], -activations.amplitude[i], atom)
 
 
 @kernel
 def _gather(signal: Array, sums: Array, activations: Activations, n_channels: int) -> None:
     for i in range(len(activations.atom)):
         part, total = signal[activations.position[i] * n_channels :], sums[activations.atom[i]]
-        amplitude = activations.amplitude[i]
-        for j in range(len(total)):
-            total[j] += amplitude * part[j]
+        subtract(total, -activations.amplitude[i], part)

@@ -1,14 +1,13 @@
 """The part of the signals that learning holds in memory."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from .._types import Array
 from .missing import NotData, refuse_infinity
-from .strips import Piece, Strip, group, make_strip
+from .strips import Strip, group, make_strip
 
 _MOST_VALUES = 2**19
 _LEAST_LENGTHS = 1024  # the sample may hold so many atom lengths, however many values that is
@@ -31,21 +30,20 @@ def draw_sample(
 ) -> Sample:
     """Strips of randomly drawn pieces."""
     pieces = []
-    for item, signal in enumerate(signals):
+    for signal in signals:
         n_pieces = -(-len(signal) // (_PIECE_LENGTHS * length))
-        edges = np.linspace(0, len(signal), n_pieces + 1).astype(int).tolist()
-        pieces += [Piece(item, *ends) for ends in pairwise(edges)]
+        pieces += np.split(signal, np.linspace(0, len(signal), n_pieces + 1).astype(int)[1:-1])
     n_channels, chosen = signals[0].shape[1], []
     room = max(_MOST_VALUES // n_channels, _LEAST_LENGTHS * length)
-    for piece in map(pieces.__getitem__, rng.permutation(len(pieces))):
-        if room > 0 and not np.isnan(signals[piece.item][piece.start : piece.stop]).all():
-            chosen.append(piece)
-            room -= piece.stop - piece.start + length
+    for number in rng.permutation(len(pieces)):
+        if room > 0 and not np.isnan(pieces[number]).all():
+            chosen.append(number)
+            room -= len(pieces[number]) + length
     if not chosen:
         raise ValueError("X has nothing to learn from: all of its values are NaN.")
 
-    parts = [signals[piece.item][piece.start : piece.stop] for piece in sorted(chosen)]
-    values = np.concatenate(parts, dtype=float)
+    pieces = [pieces[number] for number in sorted(chosen)]
+    values = np.concatenate(pieces, dtype=float)
     if (is_empty := np.isnan(values).all(axis=0)).any():
         raise ValueError(f"Channel {np.argmax(is_empty)} of X has no observed value to learn from.")
     refuse_infinity(values)
@@ -56,12 +54,10 @@ def draw_sample(
     limits = np.array([_limit(sizes) for sizes in np.abs(values - level).T])
     values = values.clip(level - limits, level + limits)
     unit = float(np.nanmax(np.abs(values - level), initial=0)) or 1.0
-    edges, longest = np.cumsum([0, *map(len, parts)]).tolist(), 2 * length  # a whitened atom
-    runs = group((Piece(0, *ends) for ends in pairwise(edges)), longest, _STRIP_LENGTHS * length)
-    strips = [
-        make_strip([values[start:stop] for _, start, stop in run], longest, level, unit)
-        for run in runs
-    ]
+    pieces = np.split(values, np.cumsum(list(map(len, pieces)))[:-1])
+    longest = 2 * length  # a whitened atom
+    runs = group(pieces, longest, _STRIP_LENGTHS * length)
+    strips = [make_strip(pieces[run], longest, level, unit) for run in runs]
     return Sample(strips, level, unit, _rounding(values) / unit, not_data, n_placeholders)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._kernels.compile import inline, kernel, step
 from .._kernels.interrupts import allow_interrupt
+from .._kernels.linalg import subtract
 from .._types import Array
 from .moves import LEAST_GAIN, Candidates, Prices, untangle
 from .products import Activations
@@ -19,7 +20,6 @@ from .windows import (
     Coding,
     activate,
     activate_all,
-    add_multiple,
     change_code,
     deactivate,
     factorise,
@@ -50,46 +50,33 @@ def search_events(
 @kernel
 def _search(coding: Coding, active: Active, candidates: Candidates, prices: Prices) -> None:
     for window in range(len(coding.pending)):
-        if coding.pending[window]:
-            _search_window(coding, active, candidates, window, prices)
-
-
-@step
-def _search_window(
-    coding: Coding, active: Active, candidates: Candidates, window: int, prices: Prices
-) -> None:
-    codes, correlations, span = frame_of(coding, window)
-    count = -1
-    while may_move(coding, window):
-        if count < 0:
-            count = activate_all(coding, active, window)
-            _observed_norms(coding, candidates.norms, window, prices.ridge)
-        count, is_fitted = _refit(coding, active, window, count, prices)
-        if not is_fitted:
-            continue
-        _invert(active, candidates.inverse, count)
-        is_crowded = count >= min(_CROWD + 2 * len(coding.atoms), len(active.places))
-        if is_crowded:
-            slot, place, gain = _weakest(codes, active, candidates, count, prices), -1, 0.0
-        else:
-            _project(active, candidates, count, span)
-            slot, place, gain = _best_move(codes, correlations, active, candidates, count, prices)
-        if slot < 0 and place < 0:
-            if is_crowded or not untangle(coding, active, candidates, window, count, prices):
-                coding.pending[window] = False
-                return
-            count = activate_all(coding, active, window)
+        codes, correlations, span = frame_of(coding, window)
+        count = -1
+        while may_move(coding, window):
+            if count < 0:
+                count = activate_all(coding, active, window)
+                _observed_norms(coding, candidates.norms, window, prices.ridge)
+            count, is_fitted = _refit(coding, active, window, count, prices)
+            if not is_fitted:
+                continue
+            is_crowded = count >= min(_CROWD + 2 * len(coding.atoms), len(active.places))
+            inside = correlations[span : span if is_crowded else 3 * span]  # where one may be added
+            _project(active, candidates, count, span, len(inside))
+            slot, place, gain = _best_move(codes, inside, active, candidates, count, prices)
+            if slot < 0 and place < 0:
+                if is_crowded or not untangle(coding, active, candidates, window, count, prices):
+                    coding.pending[window] = False
+                    break
+                count = activate_all(coding, active, window)
+            elif slot < 0 and _is_larger_outside(codes, correlations, span, gain, prices):
+                break  # the flank of a larger event next door would take many events to explain
             mark_neighbours(coding, window)
-            continue
-        if slot < 0 and _is_larger_outside(codes, correlations, span, gain, prices):
-            return  # the flank of a larger event next door would take many events to explain
-        mark_neighbours(coding, window)
-        if slot >= 0:
-            change_code(coding, active, window, slot, -codes[active.places[slot]])
-            count = deactivate(active, slot, count)
-        if place >= 0:
-            activate(coding, active, window, count, place)
-            count += 1
+            if slot >= 0:
+                change_code(coding, active, window, slot, -codes[active.places[slot]])
+                count = deactivate(active, slot, count)
+            if place >= 0:
+                activate(coding, active, window, count, place)
+                count += 1
 
 
 @step
@@ -141,55 +128,34 @@ def _refit(
 
 
 @step
-def _invert(active: Active, inverse: Array, count: int) -> None:
-    for i in range(count):
-        for k in range(count):
-            inverse[i, k] = k == i
-        solve(active.factor, inverse[i], count)
-
-
-@step
-def _project(active: Active, candidates: Candidates, count: int, span: int) -> None:
+def _project(active: Active, candidates: Candidates, count: int, span: int, width: int) -> None:
+    """Invert the events' inner products, and project the first `width` candidates onto them."""
     unexplained = candidates.unexplained
-    for j in range(len(unexplained)):
+    for j in range(width):
         unexplained[j] = candidates.norms[j]
     for i in range(count):
         allow_interrupt()
-        inverse, weights = candidates.inverse[i], candidates.weights[i]
-        for j in range(len(weights)):
-            weights[j] = 0.0
+        inverse, weights = candidates.inverse[i], candidates.weights[i, :width]
         for k in range(count):
-            add_multiple(weights, inverse[k], active.columns[k, span : 3 * span])
-        column = active.columns[i, span : 3 * span]
-        for j in range(len(weights)):
+            inverse[k] = k == i
+        solve(active.factor, inverse, count)
+        weights[:] = 0.0
+        for k in range(count):
+            subtract(weights, -inverse[k], active.columns[k, span:])
+        column = active.columns[i, span:]
+        for j in range(width):
             unexplained[j] -= weights[j] * column[j]
 
 
 @step
-def _weakest(
-    codes: Array, active: Active, candidates: Candidates, count: int, prices: Prices
-) -> int:
-    """The slot of the event that explains the least, if it is not worth its cost, or else −1."""
-    weakest, least = -1, (1 - LEAST_GAIN) * prices.cost
-    for slot in range(count):
-        loss = codes[active.places[slot]] ** 2 / candidates.inverse[slot, slot] / 2
-        if loss < least:
-            weakest, least = slot, loss
-    return weakest
-
-
-@step
 def _best_move(
-    codes: Array,
-    correlations: Array,
-    active: Active,
-    candidates: Candidates,
-    count: int,
-    prices: Prices,
+    codes: Array, inside: Array, active: Active, candidates: Candidates, count: int, prices: Prices
 ) -> tuple[int, int, float]:
-    """The slot to empty and the place to fill, of which either may be −1, and the gain."""
-    span = len(codes) // 4
-    inside, unexplained = correlations[span : 3 * span], candidates.unexplained
+    """The slot to empty and the place to fill, of which either may be −1, and the improvement.
+
+    `inside` has the candidates' correlations with the residual.
+    """
+    span, unexplained = len(codes) // 4, candidates.unexplained
     best_slot, best_place, best = -1, -1, LEAST_GAIN * prices.cost
     for slot in range(-1, count):
         # Without the slot's event, a candidate's correlation and unexplained norm grow.

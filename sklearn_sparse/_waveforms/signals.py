@@ -1,13 +1,13 @@
 """From whatever the user passes to a list of signals, and from results back to the user's form."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .._base.items import Items, read_items
+from .._base.items import Items
 from .._data.outputs import csr_type
 from .._types import Array
 from .products import Activations, Events
@@ -19,29 +19,11 @@ EVENT = np.dtype(
 LAYOUT = "X must have the axes (signal, sample) or (signal, sample, channel)"
 
 
-@dataclass(frozen=True, eq=False)
-class Signals:
-    items: Items
-    arrays: list[Array]  # a view of each signal, with the axes (sample, channel)
-
-    @property
-    def has_channels(self) -> bool:
-        return len(self.items.shapes[0]) == 2
-
-    def empty_like(self) -> tuple[Any, list[Array]]:
-        """A result in the form of the input, and views of it like `arrays`."""
-        results: list[Array] = [
-            np.empty(each.shape, self.items.dtype) for each in self.items.arrays
-        ]
-        given = [each[0] for each in results] if self.items.is_list else results[0]
-        return given, [signal.reshape(len(signal), -1) for each in results for signal in each]
-
-
-def read_signals(estimator: Any, X: Any) -> Signals:
-    items = read_items(estimator, X)
+def as_signals(items: Items) -> Sequence[Array]:
+    """A view of each, with the axes (sample, channel)."""
     if (shape := max(items.shapes, key=len))[2:]:
         raise ValueError(f"{LAYOUT}, but it has a signal of shape {shape}.")
-    return Signals(items, [signal for stack in items.stacks(1) for signal in stack])
+    return items.one_by_one(1)
 
 
 def event_table(events: list[Events], peak_times: Array) -> Array:

@@ -4,7 +4,7 @@ Between two pieces lie missing samples, so an event may hang over either end of 
 piece affects another.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +13,6 @@ from .._types import Array
 from .products import Activations, synthesize
 
 _GAP = 3  # atom lengths before and after each piece. No solver's window reaches across so many.
-
-
-class Piece(NamedTuple):
-    """Samples `start` to `stop` of a signal."""
-
-    item: int
-    start: int
-    stop: int
 
 
 class Strip(NamedTuple):
@@ -44,18 +36,16 @@ def _room(n_samples: int, length: int) -> int:
     return (-(-n_samples // length) + _GAP) * length
 
 
-def group(pieces: Iterable[Piece], length: int, size: int) -> Iterator[list[Piece]]:
-    """The pieces in runs that fill about `size` samples."""
-    run: list[Piece] = []
-    filled = 0
-    for piece in pieces:
-        room = _room(piece.stop - piece.start, length)
-        if run and filled + room > size:
-            yield run
-            run, filled = [], 0
-        run.append(piece)
+def group(pieces: Sequence[Array], length: int, size: int) -> Iterator[slice]:
+    """The runs of pieces that fill about `size` samples."""
+    first = filled = 0
+    for number, piece in enumerate(pieces):
+        room = _room(len(piece), length)
+        if filled and filled + room > size:
+            yield slice(first, number)
+            first, filled = number, 0
         filled += room
-    yield run
+    yield slice(first, None)
 
 
 def make_strip(pieces: Sequence[Array], length: int, level: Array, unit: float) -> Strip:

@@ -15,6 +15,7 @@ import numpy as np
 
 from .._kernels.compile import inline, step
 from .._kernels.interrupts import allow_interrupt
+from .._kernels.linalg import inner, subtract
 from .._types import Array
 from .products import Activations, correlate, overlaps
 from .strips import Strip
@@ -88,17 +89,13 @@ def sweep(visit_all: Callable[..., None], coding: Coding, *arguments: Any) -> Ar
 
 @inline
 def may_move(coding: Coding, window: int) -> bool:
-    """Count a move, and say whether the window had one left."""
+    """Count a move, and say whether the window is pending and had one left."""
+    if not coding.pending[window]:
+        return False
     allow_interrupt()
     coding.moves_left[window] -= 1
     coding.pending[window] = coding.moves_left[window] >= 0
     return bool(coding.pending[window])
-
-
-@inline
-def add_multiple(target: Array, factor: float, source: Array) -> None:
-    for j in range(len(source)):
-        target[j] += factor * source[j]
 
 
 @inline
@@ -124,18 +121,16 @@ def activate(coding: Coding, active: Active, window: int, slot: int, place: int)
     offset, atom = place // n_atoms, place % n_atoms
     allow_interrupt()
     active.places[slot] = place
-    column = active.columns[slot]
-    for j in range(len(column)):
-        column[j] = 0.0
-    column = column[(offset - length + 1) * n_atoms :]
-    add_multiple(column, 1.0, coding.overlaps[atom])
+    active.columns[slot, :] = 0.0
+    column, span = active.columns[slot, (offset - length + 1) * n_atoms :], length * n_atoms
+    subtract(column[: 2 * span - n_atoms], -1.0, coding.overlaps[atom])
     position = window * length + offset
     if coding.n_missing[position + length] > coding.n_missing[position]:
         for t in range(length):
             for channel in range(n_channels):
                 if not coding.observed[position + t, channel]:
                     value = coding.atoms[atom, t, channel]
-                    add_multiple(column[t * n_atoms :], -value, coding.flipped[channel])
+                    subtract(column[t * n_atoms :][:span], value, coding.flipped[channel])
 
 
 @step
@@ -164,7 +159,7 @@ def deactivate(active: Active, slot: int, count: int) -> int:
 def change_code(coding: Coding, active: Active, window: int, slot: int, change: float) -> None:
     codes, correlations, _ = frame_of(coding, window)
     codes[active.places[slot]] += change
-    add_multiple(correlations, -change, active.columns[slot])
+    subtract(correlations, change, active.columns[slot])
 
 
 @step
@@ -174,9 +169,7 @@ def factorise(active: Active, count: int, ridge: float, first: int) -> None:
     for i in range(first, count):
         allow_interrupt()
         for j in range(i + 1):
-            rest = active.columns[i, active.places[j]]
-            for k in range(j):
-                rest -= factor[i, k] * factor[j, k]
+            rest = active.columns[i, active.places[j]] - inner(factor[i, :j], factor[j])
             factor[i, j] = rest / factor[j, j] if j < i else math.sqrt(max(rest, 0.0) + ridge)
 
 
@@ -184,10 +177,7 @@ def factorise(active: Active, count: int, ridge: float, first: int) -> None:
 def solve(factor: Array, vector: Array, count: int) -> None:
     """Multiply `vector` by the inverse of the factored matrix."""
     for i in range(count):
-        rest = vector[i]
-        for k in range(i):
-            rest -= factor[i, k] * vector[k]
-        vector[i] = rest / factor[i, i]
+        vector[i] = (vector[i] - inner(factor[i, :i], vector)) / factor[i, i]
     for i in range(count - 1, -1, -1):
         vector[i] /= factor[i, i]
-        add_multiple(vector, -vector[i], factor[i, :i])
+        subtract(vector[:i], vector[i], factor[i])

@@ -68,7 +68,7 @@ def plot_events(
     for step in found.earlier_steps:
         X = step.transform(X)
     learner = copy(found.learner).set_params(verbose=0)
-    signals, atoms = learner._read(X).arrays, np.atleast_3d(learner.components_)
+    signals, atoms = learner._read(X).one_by_one(1), np.atleast_3d(learner.components_)
     if item >= len(signals):
         raise ValueError(f"item must be below the {len(signals)} signal(s) of X, got {item}.")
     signal, length = signals[item], atoms.shape[1]
