@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BENCHMARKS ?= speed
 
-.PHONY: demo test docs benchmark
+.PHONY: demo test docs benchmark benchmark-quick
 .PRECIOUS: .venv-%/installed
 
 demo: .venv-examples/installed
@@ -24,6 +24,13 @@ docs: .venv-docs/installed
 
 benchmark: .venv-benchmark/installed
 	.venv-benchmark/bin/python -m benchmarks $(BENCHMARKS) $(if $(DATA),--data $(DATA))
+
+# Every benchmark and every peer, on tiny made-up data. Little of so many packages is ever imported,
+# so their bytecode is written at the first import, and not at installation.
+benchmark-quick: export PIP_COMPILE = no
+benchmark-quick: export PYTHONDONTWRITEBYTECODE =
+benchmark-quick: .venv-benchmark,waveforms/installed
+	.venv-benchmark,waveforms/bin/python -m benchmarks --quick all
 
 .venv-%/installed: pyproject.toml
 	$(PYTHON) -m venv --clear .venv-$*

@@ -5,8 +5,12 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
+from . import _stand_ins
+from ._quick import size, source
+
 WORDNET = Path("/usr/share/wordnet")  # Debian's wordnet-base
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+TOKENS = size((400_000, 4000, 4000), (600, 130, 130))
 
 
 def many_atoms(n_rows=200_000, n_features=128, n_atoms=4096, n_active=8, sigma=0.03, seed=0):
@@ -29,18 +33,23 @@ def share_found(found, truth):
     return float(np.mean(np.abs(truth.astype(np.float32) @ found.T).max(axis=1) > 0.9))
 
 
+def wordnet_lines(part):
+    """The entries for a part of speech, without the licence."""
+    path = source(WORDNET, _stand_ins.wordnet) / f"data.{part}"
+    return [line for line in path.read_text(encoding="utf-8").splitlines() if line[0].isdigit()]
+
+
 def glosses():
     """WordNet's definitions, shuffled."""
     texts = {
         line.partition("| ")[2].strip()
         for part in ("noun", "verb", "adj", "adv")
-        for line in (WORDNET / f"data.{part}").read_text().splitlines()
-        if line[0].isdigit()
+        for line in wordnet_lines(part)
     }
     return list(np.random.default_rng(0).permutation(np.array(sorted(texts), object)))
 
 
-def activations(folder, counts=(400_000, 4000, 4000)):
+def activations(folder, counts=TOKENS):
     """MiniLM's fourth layer, a row for each token: training, validation and test rows.
 
     No gloss is in two of the parts. The rows are kept in `folder`, as float16.
@@ -56,8 +65,9 @@ def _tokens(texts, count):
     import torch
     from transformers import AutoModel, AutoTokenizer
 
-    tokenizer = AutoTokenizer.from_pretrained(MINILM)
-    model = AutoModel.from_pretrained(MINILM, num_hidden_layers=4).eval()
+    name = source(MINILM, _stand_ins.minilm)
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    model = AutoModel.from_pretrained(name, num_hidden_layers=4).eval()
     by_length, total = {}, 0
     while total < count:
         tokens = tokenizer(next(texts), truncation=True)["input_ids"]

@@ -4,6 +4,7 @@ import numpy as np
 
 from sklearn_sparse import SparseCodingLearner, ais_log_likelihood
 
+from ._quick import size
 from .datasets import whitened_patches
 from .report import cpu_timed, header, row
 
@@ -19,7 +20,7 @@ PRIORS = (
 
 
 def main():
-    train, test, _ = whitened_patches(20_000, 80)
+    train, test, _ = whitened_patches(size(20_000, 300), size(80, 3))
     header(
         "128 atoms on whitened 8 × 8 patches, 80 held-out rows",
         "Prior",
@@ -31,9 +32,12 @@ def main():
         "Fit (s)",
     )
     for prior in PRIORS:
-        seconds, model = cpu_timed(SparseCodingLearner(128, prior=prior, random_state=0).fit, train)
+        seconds, model = cpu_timed(
+            SparseCodingLearner(size(128, 8), prior=prior, random_state=0).fit, train
+        )
         scores = model.score_samples(test)
-        n_steps = 3000 if prior == "spike_and_slab" else 300  # its score is itself 300 steps of AIS
+        # The score under spike and slab is itself 300 steps of AIS.
+        n_steps = size(3000 if prior == "spike_and_slab" else 300, 10)
         estimates, errors = ais_log_likelihood(
             model, test, n_chains=8, n_steps=n_steps, random_state=0
         )

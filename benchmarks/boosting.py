@@ -15,13 +15,15 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_approximation import Nystroem
-from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
+from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_sparse import SparseCodingFeatures
 
 from . import labelled
+from ._quick import size
+from .peers import logistic_regression
 from .report import cpu_timed, header, row
 
 
@@ -37,7 +39,7 @@ def error(model, X, y):
 
 
 def linear(y, C=1.0):
-    return Ridge(1 / C) if is_regression(y) else LogisticRegression(C=C, max_iter=1000)
+    return Ridge(1 / C) if is_regression(y) else logistic_regression(C)
 
 
 def trees(name, y, **params):
@@ -46,7 +48,8 @@ def trees(name, y, **params):
 
 
 def features(X, y):
-    return make_pipeline(SparseCodingFeatures(random_state=0), linear(y)).fit(X, y)
+    transformer = SparseCodingFeatures(n_components=size(None, 8), random_state=0)
+    return make_pipeline(transformer, linear(y)).fit(X, y)
 
 
 def columns(X, y):
@@ -60,7 +63,7 @@ def boosting(X, y):
 
 def tuned_boosting(X, y):
     """The tree's size, the leaves' size and the rounds are chosen on a held-out fifth."""
-    options = {"max_iter": 1000, "early_stopping": True, "validation_fraction": 0.2}
+    options = {"max_iter": size(1000, 5), "early_stopping": True, "validation_fraction": 0.2}
     models = [
         trees("HistGradientBoosting", y, max_leaf_nodes=leaves, min_samples_leaf=size, **options)
         for leaves, size in product((4, 12, 31), (5, 20))
@@ -72,7 +75,8 @@ def tuned_boosting(X, y):
 
 def catboost(X, y):
     kind = CatBoostRegressor if is_regression(y) else CatBoostClassifier
-    return kind(thread_count=1, verbose=False, allow_writing_files=False).fit(X, y)
+    options = {"thread_count": 1, "verbose": False, "allow_writing_files": False}
+    return kind(iterations=size(None, 5), **options).fit(X, y)
 
 
 def extra_trees(X, y):

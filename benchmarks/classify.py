@@ -13,7 +13,7 @@ from sklearn.decomposition import MiniBatchDictionaryLearning
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_approximation import Nystroem
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, StandardScaler
@@ -22,15 +22,18 @@ from sklearn.svm import SVC
 from sklearn_sparse import SparseCodingFeatures
 
 from . import labelled
+from ._quick import few, size
+from .peers import logistic_regression
 from .report import header, row, spread
 from .tuning import Method, test_errors
 
-N_FEATURES = 256
+N_FEATURES = size(256, 8)
 SCALERS = {"scaler": ("common", "standard")}
 COMMON = {"scaler": ("common",)}
-SHARES = (0.0125, 0.025, 0.05, 0.1, 0.2, 0.4)  # the lasso's penalty, as a share of a row's length
-GAMMAS = {"gamma": tuple(2.0**power for power in range(-8, 9))}
-STRENGTHS = {"C": tuple(10.0**power for power in range(-4, 7))}
+# The lasso's penalty, as a share of a row's length.
+SHARES = size((0.0125, 0.025, 0.05, 0.1, 0.2, 0.4), (0.2,))
+GAMMAS = {"gamma": tuple(2.0**power for power in size(range(-8, 9), [0]))}
+STRENGTHS = {"C": tuple(10.0**power for power in size(range(-4, 7), [0, 1]))}
 
 
 class Scaler(TransformerMixin, BaseEstimator):
@@ -66,7 +69,7 @@ class PeerCodes(TransformerMixin, BaseEstimator):
     def learn(self, X):
         if self.peer == "SPAMS":  # it takes no seed, so the seed shuffles its rows
             columns = np.asfortranarray(np.random.default_rng(self.seed).permutation(X).T)
-            options = {"iter": 150, "batchsize": 512, "numThreads": 1, "verbose": False}
+            options = {"iter": size(150, 3), "batchsize": 512, "numThreads": 1, "verbose": False}
             return spams.trainDL(
                 columns, K=N_FEATURES, lambda1=self.share, posAlpha=True, **options
             )
@@ -103,7 +106,7 @@ def ours(seed, kind=SparseCodingFeatures, **params):
 
 
 def logistic(seed, C=1.0):
-    return LogisticRegression(C=C, max_iter=1000)
+    return logistic_regression(C)
 
 
 def svm(seed, C, gamma):
@@ -113,12 +116,12 @@ def svm(seed, C, gamma):
 def perceptron(seed, alpha):
     network = MLPClassifier(N_FEATURES, alpha=alpha, learning_rate_init=0.003, random_state=seed)
     to_unit_entries = FunctionTransformer(lambda X: X * X.shape[1] ** 0.5)
-    return make_pipeline(to_unit_entries, network)
+    return make_pipeline(to_unit_entries, network.set_params(max_iter=size(200, 5)))
 
 
 def boosting(seed, max_leaf_nodes):
     options = {"max_leaf_nodes": max_leaf_nodes, "max_features": 0.3, "early_stopping": False}
-    return HistGradientBoostingClassifier(random_state=seed, **options)
+    return HistGradientBoostingClassifier(max_iter=size(100, 3), random_state=seed, **options)
 
 
 def ridge(seed, C=1.0):
@@ -134,7 +137,7 @@ CLASSIFIERS = {
     "SPAMS": Method(partial(peer_codes, "SPAMS"), DICTIONARY, logistic, STRENGTHS),
     "MiniBatch": Method(partial(peer_codes, "MiniBatch"), DICTIONARY | COMMON, logistic, STRENGTHS),
     "RBF SVM": Method(scaled, SCALERS, svm, GAMMAS | STRENGTHS),
-    "MLP": Method(scaled, SCALERS, perceptron, {"alpha": (0.001, 0.01, 0.1, 1, 10)}),
+    "MLP": Method(scaled, SCALERS, perceptron, {"alpha": few((0.001, 0.01, 0.1, 1, 10), 1)}),
     "boosting": Method(scaled, COMMON, boosting, {"max_leaf_nodes": (8, 31)}),
 }
 ONE_SEED = ("MiniBatch", "RBF SVM", "MLP", "boosting")
@@ -156,9 +159,9 @@ def compare(title, methods, splits, seeds):
 def main(folder):
     warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn[.]")
     warnings.filterwarnings("ignore", "n_components > n_samples")
-    for title, split in labelled.large_sets(folder):
-        compare(title, CLASSIFIERS, [split], [1, 2, 3])
-    for title, splits in labelled.small_sets():
+    for title, split in few([*labelled.large_sets(folder)], 1):
+        compare(title, CLASSIFIERS, [split], few([1, 2, 3]))
+    for title, splits in few([*labelled.small_sets()], 1):
         compare(title, {name: CLASSIFIERS[name] for name in ON_SMALL_SETS}, splits, [1])
-    for title, splits in labelled.regression_sets():
+    for title, splits in few([*labelled.regression_sets()], 1):
         compare(f"{title}, variance unexplained", REGRESSORS, splits, [1])

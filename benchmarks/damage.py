@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ._quick import few
 from .images import psnr, set12
 from .report import header, row, spread
 from .restoring import restore, with_bm3d
@@ -21,7 +22,7 @@ def photon_noise(pictures):
     rivals = restore, lambda x: restore(x, learner__sigma=1.0), lambda x: with_bm3d(x, 1.0)
     columns = "PSNR (dB)", "Lead on ourselves behind Anscombe", "Lead on BM3D behind it"
     header("Photon noise", "Counts at white", "Gain", "Read noise", *columns)
-    for white, gain, read_noise in ((10, 1, 0), (30, 2.5, 2), (100, 1, 0), (1000, 0.5, 5)):
+    for white, gain, read_noise in few(((10, 1, 0), (30, 2.5, 2), (100, 1, 0), (1000, 0.5, 5))):
         scores = []
         for seed, clean in enumerate(pictures, 100):
             rng = np.random.default_rng(seed)

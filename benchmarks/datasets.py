@@ -9,14 +9,18 @@ from scipy.optimize import linear_sum_assignment
 from skimage import color, data, util
 from sklearn.feature_extraction.image import extract_patches_2d
 
+from . import _stand_ins
+from ._quick import source
+
 PICTURES = ("camera", "astronaut", "coffee", "chelsea", "rocket", "grass", "gravel", "brick")
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # from Debian's dataset-fashion-mnist
 
 
 def fashion_mnist(part="train"):
     """Rows of 784 pixels from 0 to 1, and their labels. The parts are "train" and "t10k"."""
+    folder = source(FASHION, _stand_ins.fashion_mnist)
     pixels, labels = (
-        np.frombuffer(gzip.decompress((FASHION / name).read_bytes()), np.uint8)
+        np.frombuffer(gzip.decompress((folder / name).read_bytes()), np.uint8)
         for name in (f"{part}-images-idx3-ubyte.gz", f"{part}-labels-idx1-ubyte.gz")
     )
     return pixels[16:].reshape(-1, 784) / 255, labels[8:]

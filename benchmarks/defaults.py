@@ -9,7 +9,6 @@ import warnings
 import numpy as np
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_approximation import Nystroem
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedShuffleSplit, train_test_split
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
@@ -17,10 +16,12 @@ from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 from sklearn_sparse import SparseCodingLearner, ais_log_likelihood
 
 from ._large_data import many_atoms, share_found
+from ._quick import few, size
 from .datasets import fashion_mnist
+from .peers import logistic_regression
 from .report import cpu_timed, header, row, spread
 
-SEEDS = range(100, 103)  # no constant of the library was chosen on these
+SEEDS = few(range(100, 103))  # no constant of the library was chosen on these
 # The constants were chosen on other splits of these. The other sets played no part.
 DEVELOPED_ON = [
     "page_blocks",
@@ -36,7 +37,8 @@ DEVELOPED_ON = [
 HELD_OUT = ["waveform", "credit_g", "sick", "dermatology", "phoneme", "fashion"]
 PICTURES = ("usps", "fashion")
 MAX_ROWS = 8000
-POSITIVE = {"n_components": 128, "positive_code": True, "center": True}
+N_FEATURES = size(256, 8)  # in the grids
+POSITIVE = {"n_components": size(128, 8), "positive_code": True, "center": True}
 
 
 def load(folder, name):
@@ -60,10 +62,6 @@ def split(folder, name, seed):
     return X, X_test, y, y_test
 
 
-def classifier(**params):
-    return LogisticRegression(max_iter=1000, **params)
-
-
 def error(model, X, X_test, y, y_test):
     return 100 * (1 - model.fit(X, y).score(X_test, y_test))
 
@@ -74,13 +72,18 @@ def codes_beside_columns(folder, seeds=SEEDS):
     errors = {}
     for name in DEVELOPED_ON + HELD_OUT:
         runs = []
-        for seed in seeds:
+        for seed in few(seeds, 1):
             data = split(folder, name, seed)
             learners = [SparseCodingLearner(random_state=seed, **each) for each in ({}, POSITIVE)]
-            models = [classifier(), *(make_pipeline(each, classifier()) for each in learners)]
+            models = [
+                logistic_regression(),
+                *(make_pipeline(each, logistic_regression()) for each in learners),
+            ]
             runs.append([error(model, *data) for model in models])
         errors[name], model, rows = np.mean(runs, axis=0), learners[0], data[1][:6]
-        audit = ais_log_likelihood(model, rows, n_chains=4, random_state=0)[0]
+        audit = ais_log_likelihood(model, rows, n_chains=4, n_steps=size(250, 10), random_state=0)[
+            0
+        ]
         share = np.mean(model.transform(data[1]) != 0)
         gap = model.score(rows) - audit.mean()
         row(name, *errors[name].round(1), f"{share:.0%}", f"{gap:+.2f}")
@@ -93,39 +96,43 @@ def codes_beside_columns(folder, seeds=SEEDS):
 
 def first_grid(X, seed):
     """As in docs/choosing.md."""
-    learner = SparseCodingLearner(256, positive_code=True, center=True, random_state=seed)
+    learner = SparseCodingLearner(N_FEATURES, positive_code=True, center=True, random_state=seed)
     steps = [("scale", StandardScaler()), ("codes", learner), ("rescale", "passthrough")]
     rescalers = ["passthrough", StandardScaler(with_mean=False)]
     return steps, {"codes__beta": [2, 6], "codes__sigma": [0.25, 0.5], "rescale": rescalers}
 
 
+def classifiers(*values_of_C):
+    return [logistic_regression(C) for C in few(values_of_C, 1)]
+
+
 def map_grid(X, seed):
     learner = SparseCodingLearner(
-        256, sigma=1.0, fit_method="map", positive_code=True, center=True, random_state=seed
+        N_FEATURES, sigma=1.0, fit_method="map", positive_code=True, center=True, random_state=seed
     )
     betas = np.sqrt(X.var(axis=0).sum()) * np.array([0.025, 0.05, 0.1, 0.2])
     steps = [("codes", learner), ("rescale", MaxAbsScaler())]
-    return steps, {"codes__beta": betas, "classify__C": [1, 10, 100]}
+    return steps, {"codes__beta": betas, "classify": classifiers(1, 10, 100)}
 
 
 def nystroem_grid(X, seed):
     gammas = np.array([0.25, 0.5, 1, 2]) / X.var(axis=0).sum()
-    steps = [("kernel", Nystroem(n_components=256, random_state=seed))]
-    return steps, {"kernel__gamma": gammas, "classify__C": [10, 100, 1000]}
+    steps = [("kernel", Nystroem(n_components=N_FEATURES, random_state=seed))]
+    return steps, {"kernel__gamma": gammas, "classify": classifiers(10, 100, 1000)}
 
 
 def grids(folder, seeds=SEEDS):
     """Each gets the same split for its search, and a cache for its first steps."""
     recipes = {"First grid": first_grid, "MAP grid": map_grid, "Nystroem": nystroem_grid}
     header("256 features: test error (%), and CPU seconds", "Data", *recipes)
-    for name in ("letter", "satellite", "usps", "phoneme", "fashion"):
+    for name in few(("letter", "satellite", "usps", "phoneme", "fashion"), 1):
         data, cells = split(folder, name, SEEDS[0]), []
         for recipe in recipes.values():
             runs = []
             for seed in seeds:
                 steps, grid = recipe(data[0], seed)
                 with tempfile.TemporaryDirectory() as cache:
-                    pipeline = Pipeline([*steps, ("classify", classifier())], memory=cache)
+                    pipeline = Pipeline([*steps, ("classify", logistic_regression())], memory=cache)
                     one_split = StratifiedShuffleSplit(1, test_size=0.25, random_state=seed)
                     runs.append(cpu_timed(error, GridSearchCV(pipeline, grid, cv=one_split), *data))
             seconds, errors = np.transpose(runs)
@@ -135,7 +142,8 @@ def grids(folder, seeds=SEEDS):
 
 def crowded():
     header("The default fit", "Features × planted atoms", "Given", "Found", "CPU seconds")
-    for shape, counts in (((40_000, 32, 400, 3), [512]), ((100_000, 64, 1536, 5), [2048, 2049])):
+    cases = ((40_000, 32, 400, 3), [512]), ((100_000, 64, 1536, 5), [2048, 2049])
+    for shape, counts in size(cases, [((500, 8, 20, 3), [24])]):
         X, atoms = many_atoms(*shape, seed=SEEDS[0])
         for count in counts:
             seconds, model = cpu_timed(SparseCodingLearner(count, random_state=SEEDS[0]).fit, X)

@@ -9,6 +9,7 @@ from sklearn.feature_extraction.image import extract_patches_2d, reconstruct_fro
 from sklearn_sparse import PatchRestorer
 
 from . import peers
+from ._quick import size
 from .images import others, psnr, set12
 from .report import cpu_timed, header, row, spread
 from .restoring import compare, from_draft, load_kernels, restore, with_bm3d, without_groups
@@ -23,7 +24,7 @@ def with_noise(clean, level, seed):
 def spams(noisy, seed):
     patches = extract_patches_2d(noisy, (8, 8)).reshape(-1, 64)
     means = patches.mean(axis=1, keepdims=True)
-    atoms = peers.spams_atoms(patches - means, 256, 4 * NOISE, seed=seed + 1)
+    atoms = peers.spams_atoms(patches - means, size(256, 16), 4 * NOISE, seed=seed + 1)
     rebuilt = peers.spams_omp(patches - means, atoms, 64 * (1.15 * NOISE) ** 2) + means
     return reconstruct_from_patches_2d(rebuilt.reshape(-1, 8, 8), noisy.shape)
 

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn_sparse import decomposition as ours
 
 from . import peers
+from ._quick import size
 from .datasets import unit_patches
 from .report import cpu_timed, header, row
 
@@ -22,7 +23,9 @@ def objective(X, atoms, penalty, codes=None):
 
 
 def least_seconds(*functions, repeats):
-    return np.min([[cpu_timed(each)[0] for each in functions] for _ in range(repeats)], axis=0)
+    return np.min(
+        [[cpu_timed(each)[0] for each in functions] for _ in range(size(repeats, 1))], axis=0
+    )
 
 
 def fits(X, held_out):
@@ -30,12 +33,17 @@ def fits(X, held_out):
     header("fit", "Learner, rows × features, atoms", *columns)
     tiny = np.random.default_rng(7).laplace(size=(1030, 8))
     for name, rows, test, options in (
-        ("MiniBatchDictionaryLearning", X, held_out, {"n_components": 256, "alpha": PENALTY}),
+        (
+            "MiniBatchDictionaryLearning",
+            X,
+            held_out,
+            {"n_components": size(256, 8), "alpha": PENALTY},
+        ),
         (
             "DictionaryLearning",
             X[:2000],
             held_out,
-            {"n_components": 128, "alpha": PENALTY, "max_iter": 10},
+            {"n_components": size(128, 8), "alpha": PENALTY, "max_iter": 10},
         ),
         ("MiniBatchDictionaryLearning", tiny[:30], tiny[30:], {"n_components": 5, "alpha": 1}),
         ("DictionaryLearning", tiny[:30], tiny[30:], {"n_components": 5, "alpha": 1}),
@@ -47,9 +55,9 @@ def fits(X, held_out):
         ]
         own, lars, cd = (cpu_timed(model.fit, rows)[0] for model in models)
         cost, *rivals = (objective(test, model.components_, options["alpha"]) for model in models)
-        size = f"{name}, {len(rows)} × {rows.shape[1]}, {options['n_components']}"
+        shape = f"{name}, {len(rows)} × {rows.shape[1]}, {options['n_components']}"
         row(
-            size,
+            shape,
             f"{own:.3f}",
             f"{lars / own:.0f}",
             f"{cd / own:.0f}",
@@ -77,13 +85,13 @@ def codes(X, atoms):
             calls.append(partial(peer, rows, dictionary, penalty or count))
             own, other, spams = least_seconds(*calls, repeats=repeats)
             ratios = f"{other / own:.1f}", f"{spams / own:.1f}", f"{cost / rival - 1:.0e}"
-            size = f"{len(rows)} × {rows.shape[1]}, {len(dictionary)}"
-            row(size, algorithm, f"{own * 1e6:.0f}", *ratios)
+            shape = f"{len(rows)} × {rows.shape[1]}, {len(dictionary)}"
+            row(shape, algorithm, f"{own * 1e6:.0f}", *ratios)
 
 
 def main():
-    X, held_out = np.split(unit_patches(25_000, seed=7), [20_000])
+    X, held_out = np.split(unit_patches(size(25_000, 130), seed=7), [size(20_000, 100)])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        codes(held_out, peers.spams_atoms(X, 256, PENALTY, steps=30))
+        codes(held_out, peers.spams_atoms(X, size(256, 16), PENALTY, steps=30))
         fits(X, held_out)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline, PchipInterpolator
 from skimage.restoration import cycle_spin, denoise_wavelet
 
+from ._quick import few, size
 from .report import cpu_timed, header, row
 from .restoring import load_kernels, restore
 
@@ -63,14 +64,15 @@ def clipping_leads(clean, share):
 def clipping(signals):
     columns = "Lead on a cubic spline", "Least lead", "Lead on the clipped signal"
     header("Clipping: median leads in dB", "Signals", "Clipped", *columns)
-    for (name, cleans), share in product(signals.items(), (0.05, 0.1, 0.2)):
+    for (name, cleans), share in product(signals.items(), few((0.05, 0.1, 0.2), 1)):
         on_spline, on_input = np.transpose([clipping_leads(clean, share) for clean in cleans])
         values = np.median(on_spline), on_spline.min(), np.median(on_input)
         row(name, f"{share:.0%}", *map("{:.1f}".format, values))
 
 
-def tones(rng, count=5, n_samples=5000):
+def tones(rng, count=5):
     """Random tones, with noise of 1% of their deviation."""
+    n_samples = size(5000, 500)
     phases = np.outer(np.arange(n_samples), rng.uniform(0.02, 0.5, count)) + rng.uniform(
         0, 7, count
     )
@@ -83,15 +85,15 @@ def main(folder):
     whole, rng = np.load(folder / "ecg_mitbih208.npz")["ecg"], np.random.default_rng(0)
     clean = whole[len(whole) // 2 :].astype(float)
     header("RMS error in counts (seconds)", "Noise", "Wavelet shrinkage", "Ours")
-    for level in (10, 20, 40):
+    for level in few((10, 20, 40), 1):
         noisy = clean + level * rng.normal(size=len(clean))
         runs = wavelets(noisy, level, clean), cpu_timed(restore, noisy)
         row(level, *cells(runs, clean, slice(None)))
     header("RMS error in the gaps (seconds)", "Gap", "Cubic spline", "Monotone spline", "Ours")
-    for length in (5, 20, 50):
+    for length in few((5, 20, 50), 1):
         missing = gaps(len(clean), length, rng)
         damaged = np.where(missing, np.nan, clean)
         runs = [cpu_timed(spline, kind, damaged) for kind in (CubicSpline, PchipInterpolator)]
         row(length, *cells([*runs, cpu_timed(restore, damaged)], clean, missing))
     rng = np.random.default_rng(100)
-    clipping({"ECG": np.split(clean, 5), "tones": [tones(rng) for _ in range(3)]})
+    clipping({"ECG": few(np.split(clean, 5), 1), "tones": [tones(rng) for _ in range(size(3, 1))]})

@@ -15,11 +15,12 @@ from sklearn.svm import SVC
 
 from sklearn_sparse import PatchFeatures, SparseCodingLearner
 
+from ._quick import few, size
 from .datasets import fashion_mnist
 from .report import header, row, spread
 
-N_ITEMS, N_LABELS = 800, 100
-SEEDS = 101, 102, 103  # of splits on which no default was chosen
+N_ITEMS, N_LABELS = size(800, 30), size(100, 20)
+SEEDS = few((101, 102, 103))  # of splits on which no default was chosen
 
 
 class KMeansAtoms(SparseCodingLearner):
@@ -33,7 +34,7 @@ class KMeansAtoms(SparseCodingLearner):
         return super()._fit(X)
 
 
-def textures(rng, side=32, count=200):
+def textures(rng, side, count):
     """Crops of three textures. Those for training and for testing come from different halves."""
     halves = []
     for rows in (slice(256), slice(256, None)):
@@ -65,7 +66,10 @@ def data_sets(folder):
     yield "digits", drawn(digits.images, digits.target)
     yield "USPS", drawn(usps["X_train"].reshape(-1, 16, 16) / 1000, usps["y_train"])
     yield "Fashion-MNIST", drawn(clothes.reshape(-1, 28, 28), kinds)
-    yield "textures", lambda seed: textures(np.random.default_rng(seed))
+    yield (
+        "textures",
+        lambda seed: textures(np.random.default_rng(seed), size(32, 12), size(200, 30)),
+    )
     yield "phoneme", drawn(phoneme["X"] / 1000, phoneme["y"])
 
 
@@ -77,7 +81,7 @@ def errors(classifier, rows, test_rows, y, y_test, seed):
 
     draws = (
         train_test_split(np.arange(len(y)), train_size=N_LABELS, stratify=y, random_state=draw)[0]
-        for draw in range(5 * seed, 5 * seed + 5)
+        for draw in few(range(5 * seed, 5 * seed + 5), 1)
     )
     return error(slice(None)), np.mean([error(chosen) for chosen in draws])
 
@@ -98,10 +102,14 @@ def pooled(learner, X, X_test, y, y_test, seed):
 
 def main(folder):
     warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.linear_model")
-    kmeans = KMeansAtoms(256, fit_method="map", positive_code=True, max_iter=150)
-    methods = svm, partial(pooled, kmeans), partial(pooled, None)
+    kmeans = KMeansAtoms(size(256, 8), fit_method="map", positive_code=True, max_iter=150)
+    methods = (
+        svm,
+        partial(pooled, kmeans),
+        partial(pooled, size(None, SparseCodingLearner(8, max_iter=5))),
+    )
     columns = "RBF SVM", "k-means atoms", "PatchFeatures"
     header(f"Test error in %, and with {N_LABELS} labels", "Data", *columns)
     for title, split in data_sets(folder):
         runs = (np.transpose([each(*split(seed), seed) for seed in SEEDS]) for each in methods)
-        row(title, *(f"{spread(every, 1)} ({few.mean():.1f})" for every, few in runs))
+        row(title, *(f"{spread(every, 1)} ({scarce.mean():.1f})" for every, scarce in runs))

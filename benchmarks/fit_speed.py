@@ -13,6 +13,7 @@ from sklearn_sparse import SparseCodingLearner, ais_log_likelihood
 
 from . import peers
 from ._large_data import glosses
+from ._quick import few, size
 from .datasets import fashion_mnist, planted, unit_patches
 from .report import header, race, row, timed
 from .speed import objective
@@ -21,7 +22,7 @@ REPEATS = 3
 
 
 def learner(n_atoms=256, **params):
-    return SparseCodingLearner(n_atoms, random_state=0, **params)
+    return SparseCodingLearner(size(n_atoms, 8), random_state=0, **params)
 
 
 def beside_spams(name, models, train, test, theirs, repeats):
@@ -32,7 +33,9 @@ def beside_spams(name, models, train, test, theirs, repeats):
         ours[i, 0], spams[i] = race(fits[0], partial(theirs, threads=threads), repeats=repeats)[0]
         ours[i, 1:] = [timed(fit)[0] for fit in fits[1:]]
     for model, (one, two) in zip(models, ours.T, strict=True):
-        audit = ais_log_likelihood(model, test[:20], n_chains=4, random_state=0)[0]
+        audit = ais_log_likelihood(
+            model, test[:20], n_chains=4, n_steps=size(250, 10), random_state=0
+        )[0]
         row(
             f"{name}, {model.prior}, {model.n_components}",
             f"{one:.1f}",
@@ -56,28 +59,28 @@ def marginal_fits(train, test):
         "score − AIS",
     )
     models = [learner(), learner(128, prior="pareto"), learner(128, prior="cauchy")]
-    theirs = partial(peers.spams_atoms, train, 256, 0.15)
+    theirs = partial(peers.spams_atoms, train, size(256, 8), 0.15)
     beside_spams("patches", models, train, test, theirs, REPEATS)
 
-    train, test = np.split(fashion_mnist()[0][:3300], [3000])
+    train, test = np.split(fashion_mnist()[0][:3300], [size(3000, 100)])
     centred = train - train.mean(axis=0)
     centred /= np.sqrt(np.mean(np.sum(centred**2, axis=1)))
-    theirs = partial(peers.spams_atoms, centred, 256, 0.05)
+    theirs = partial(peers.spams_atoms, centred, size(256, 8), 0.05)
     beside_spams("Fashion-MNIST", [learner()], train, test, theirs, 1)
 
 
 def tiny_steps():
     """A step on so few rows is nearly all Python."""
     header("8 atoms on 16 rows of 12 features", "fit_method", "Milliseconds a step")
-    X = planted(16, 12, 8, 0.3)[0]
+    X, n_steps = planted(16, 12, 8, 0.3)[0], size(300, 10)
     for method in ("marginal", "map"):
-        model = learner(8, fit_method=method, dict_init=X[:8], tol=0, max_iter=300)
-        row(method, f"{race(partial(model.fit, X))[0][0] / 300 * 1e3:.2f}")
+        model = learner(8, fit_method=method, dict_init=X[:8], tol=0, max_iter=n_steps)
+        row(method, f"{race(partial(model.fit, X))[0][0] / n_steps * 1e3:.2f}")
 
 
 def sparse_text():
     header("30 steps of 50 atoms on TF-IDF, 2,000 × 5,000", "Input", "Seconds", "Held-out score")
-    X = TfidfVectorizer(max_features=5000).fit_transform(glosses()[:5000])
+    X = TfidfVectorizer(max_features=5000).fit_transform(glosses()[: size(5000, 200)])
     fits = (partial(learner(50, max_iter=30).fit, rows) for rows in (X[:2000], X[:2000].toarray()))
     for name, seconds, model in zip(("CSR", "dense"), *race(*fits, repeats=REPEATS), strict=True):
         row(name, f"{seconds:.1f}", f"{model.score(X[-100:]):.1f}")
@@ -122,9 +125,9 @@ def map_fit(train, test):
         (2, 150, range(15, 101)),
         (1, 150, [learner().max_iter]),
     ):
-        theirs = partial(peers.spams_atoms, train, 256, 0.15, their_steps, threads)
+        theirs = partial(peers.spams_atoms, train, size(256, 8), 0.15, their_steps, threads)
         goal, model = objective(test, theirs(), 0.15), learner(n_jobs=threads, **settings)
-        for steps in limits:
+        for steps in few(limits):
             reached = objective(test, model.set_params(max_iter=steps).fit(train).components_, 0.15)
             if reached <= goal:
                 break
@@ -142,12 +145,13 @@ def load_kernels(X):
 
 def main():
     warnings.filterwarnings("ignore", "fit stopped at max_iter|Sending large graph")
-    X = unit_patches(104_000, seed=100)  # no constant of the library was chosen on it
-    train, test = X[:20_000], X[100_000:102_000]
+    X = unit_patches(size(104_000, 340), seed=100)  # no constant of the library was chosen on it
+    X, held_out = np.split(X, [size(100_000, 300)])
+    train, test = X[:20_000], held_out[:2000]
     load_kernels(train)
     with threadpool_limits(2, user_api="openmp"):  # SPAMS sets its own count through numThreads
         marginal_fits(train, test)
-        map_fit(X[:100_000], X[100_000:])
+        map_fit(X, held_out)
         tiny_steps()
         sparse_text()
         overheads(train, test)

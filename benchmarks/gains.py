@@ -10,42 +10,42 @@ from sklearn import datasets
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 
-from sklearn_sparse import SparseCodingImputer, SparseCodingLearner
+from sklearn_sparse import SparseCodingImputer
 
+from ._quick import size
 from .datasets import matched_cosine, plain_patches, planted
-from .likelihood import SEED, best_mixture, ecg_windows
+from .likelihood import SEED, best_mixture, ecg_windows, learner
 from .report import cpu_timed, header, row
 
 BOTH = ("equal", "learn")
-learner = partial(SparseCodingLearner, sigma="learn", random_state=SEED)
 
 
 def planted_rows():
     header("Planted atoms in 32 features", "Spread of gains", "gains", "Mean cosine", "Score")
-    even, atoms = planted(14_000, 32, 48, sigma=0.1, density=0.1, seed=SEED)
+    even, atoms = planted(size(14_000, 400), 32, 48, sigma=0.1, density=0.1, seed=SEED)
     loudness = 1000 ** np.random.default_rng(SEED).uniform(-0.5, 0.5, (len(even), 1))
-    dense, dense_atoms = planted(14_000, 32, 24, sigma=0.3, seed=SEED)
+    dense, dense_atoms = planted(size(14_000, 400), 32, 24, sigma=0.3, seed=SEED)
     for name, X, truth in (
         ("1,000 times; 48 atoms, sparse codes", loudness * even, atoms),
         ("none; 24 atoms, Laplace codes", dense, dense_atoms),
     ):
         for gains in BOTH:
-            model = learner(len(truth), gains=gains).fit(X[:10_000])
+            model = learner(len(truth), gains=gains).fit(X[: size(10_000, 300)])
             cosine = matched_cosine(model.components_, truth)
-            row(name, gains, f"{cosine:.4f}", f"{model.score(X[10_000:]):.3f}")
+            row(name, gains, f"{cosine:.4f}", f"{model.score(X[size(10_000, 300) :]):.3f}")
 
 
 def costs(folder):
     header("CPU time ÷ that with equal gains", "Data", "fit", "Steps", "transform", "score")
     learner(63, gains="learn", max_iter=12).fit(plain_patches(300, 1)[0])  # loads the kernels
     for name, (train, test) in (
-        ("raw patches", plain_patches(20_000, 2000, SEED)),
+        ("raw patches", plain_patches(size(20_000, 300), size(2000, 20), SEED)),
         ("ECG", ecg_windows(folder)),
     ):
         fits = [cpu_timed(learner(train.shape[1], gains=gains).fit, train) for gains in BOTH]
         (first, equal), (second, varied) = fits
         ratios = [
-            np.median([_ratio(equal, varied, method, test) for _ in range(3)])
+            np.median([_ratio(equal, varied, method, test) for _ in range(size(3, 1))])
             for method in ("transform", "score")
         ]
         steps = f"{equal.n_iter_}, {varied.n_iter_}"
@@ -59,9 +59,10 @@ def _ratio(equal, varied, method, X):
 def anomaly_tasks(folder):
     """Each name's training rows, ordinary and anomalous test rows, and learner's parameters."""
     rng = np.random.default_rng(SEED)
-    train, test = plain_patches(8000, 1000, SEED)
-    faults = 20 * helmert(64).T[rng.integers(64, size=500)]
-    yield "patches; one pixel 20 levels up", train, test[:500], test[500:] + faults, {}
+    train, test = plain_patches(size(8000, 300), size(1000, 40), SEED)
+    half = len(test) // 2
+    faults = 20 * helmert(64).T[rng.integers(64, size=half)]
+    yield "patches; one pixel 20 levels up", train, test[:half], test[half:] + faults, {}
     train, test = ecg_windows(folder)
     yield "ECG; played backwards", train[::2], test[::2], test[1::2, ::-1], {}
     X, y = datasets.load_breast_cancer(return_X_y=True)

@@ -10,8 +10,11 @@ import numpy as np
 
 from sklearn_sparse import SparseCodingLearner
 
+from ._quick import size
 from .datasets import unit_patches
 from .report import header, row, timed
+
+N_ROWS, N_ATOMS = size(1_000_000, 1000), size(256, 8)
 
 # RssAnon is Linux's count of private memory. Pages of a mapped file are not part of it.
 ON_DISK = """
@@ -26,8 +29,9 @@ def watch():
             peak = max(peak, int(re.search(r"RssAnon:\\s+(\\d+)", status.read())[1]))
         time.sleep(0.01)
 threading.Thread(target=watch, daemon=True).start()
-model = SparseCodingLearner(256, random_state=0).fit(np.load(sys.argv[1], mmap_mode="r"))
-print(peak * 1024, model.score(np.load(sys.argv[2])))
+model = SparseCodingLearner(int(sys.argv[1]), random_state=0)
+model.fit(np.load(sys.argv[2], mmap_mode="r"))
+print(peak * 1024, model.score(np.load(sys.argv[3])))
 """
 
 
@@ -41,11 +45,10 @@ def extra_memory(method, X):
 
 
 def main():
-    X = unit_patches(1_002_000)
-    X, test = X[:1_000_000], X[1_000_000:]
-    model = SparseCodingLearner(256, random_state=0).fit(X[:20_000])
+    X, test = np.split(unit_patches(N_ROWS + 2000), [N_ROWS])
+    model = SparseCodingLearner(N_ATOMS, random_state=0).fit(X[:20_000])
     header("Ten times the rows", "Method", "Rows", "Seconds", "MB beyond input and output")
-    for name, most in (("fit", 1_000_000), ("transform", 1_000_000), ("score_samples", 100_000)):
+    for name, most in (("fit", N_ROWS), ("transform", N_ROWS), ("score_samples", N_ROWS // 10)):
         for count in (most // 10, most):
             method = getattr(model, name)
             seconds = timed(method, X[:count])[0]
@@ -67,7 +70,8 @@ def main():
         rows.reshape(4, *X.shape)[:] = X
         rows.flush()
         np.save(paths[1], test)
-        seconds, output = timed(subprocess.check_output, [sys.executable, "-c", ON_DISK, *paths])
+        command = [sys.executable, "-c", ON_DISK, str(N_ATOMS), *paths]
+        seconds, output = timed(subprocess.check_output, command)
         peak, score = map(float, output.split())
         row(
             f"{rows.nbytes / 1e6:.0f}",

@@ -10,6 +10,7 @@ from wfdb.processing import xqrs_detect
 
 from sklearn_sparse import ConvolutionalLearner
 
+from ._quick import few
 from .report import cpu_timed, header, row
 from .signals import count_matches, match, planted_events
 
@@ -59,7 +60,7 @@ def annotated(folder):
     header(f"Record 100: {len(beats)} beats", "Leads", "Method", "F1", "Events", "Seconds")
     seconds, found = cpu_timed(lambda: xqrs_detect(ecg[:, 0], RATE, verbose=False))
     row(1, "XQRS", f"{f1(found, beats):.4f}", len(found), f"{seconds:.1f}")
-    for n_leads, n_atoms in product((1, 2), (2, 3, 8)):
+    for n_leads, n_atoms in product((1, 2), few((2, 3, 8), 1)):
         X = ecg[None, :, :n_leads]
         model = ConvolutionalLearner(n_atoms, atom_length=216, random_state=1)
         fitting, _ = cpu_timed(model.fit, X)
@@ -79,7 +80,7 @@ def ectopic(folder):
         *("Atoms", "Length", "Cosine", "One large event (%)", "Ectopic beats on their atom (%)"),
         *("Normal beats on it (%)", "Large events off beats", "Seconds"),
     )
-    for length, n_atoms in product((144, 216), (2, 3, 4)):
+    for length, n_atoms in product((144, 216), few((2, 3, 4), 1)):
         model = ConvolutionalLearner(n_atoms, atom_length=length, random_state=1)
         seconds, _ = cpu_timed(model.fit, ecg[None])
         cosine, *shares, n_stray = judge(model, model.events(ecg[None]), peaks, widths, flat)

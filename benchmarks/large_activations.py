@@ -11,11 +11,13 @@ from sklearn_sparse import SparseCodingLearner
 
 from . import _autoencoder
 from ._large_data import activations, many_atoms
+from ._quick import size
 from .report import cpu_timed, header, row
 
-N_NONZERO = 32
-STEPS = 24  # of 4,096 rows. The autoencoder gets the time that they take.
-RATES = {4096: (1e-3, 3e-3, 9e-3), 16_384: (3e-3,)}
+N_NONZERO = size(32, 8)
+STEPS = size(24, 3)  # of 4,096 rows. The autoencoder gets the time that they take.
+SMALL, LARGE = size((4096, 16_384), (64, 256))  # the numbers of atoms
+RATES = {SMALL: (1e-3, 3e-3, 9e-3), LARGE: (3e-3,)}
 
 
 def with_atoms(atoms, mean, **params):
@@ -74,7 +76,7 @@ def coding_speed(title, atoms, mean, rows, peer=None):
     out = np.empty((len(rows), len(atoms)), np.float32)
     product = min(cpu_timed(np.matmul, rows, atoms.T, out)[0] for _ in range(3)) / len(rows)
     header(f"{title}: a product takes {product * 1e6:.0f} µs", "Codes", "Non-zeros", "Products")
-    coders, size = {"OMP": pursuit(atoms, mean)}, float(np.std(rows - mean))
+    coders, scale = {"OMP": pursuit(atoms, mean)}, float(np.std(rows - mean))
     for name, positive in (("lasso", False), ("positive lasso", True)):
         coder = coders[name] = with_atoms(atoms, mean, positive_code=positive)
 
@@ -82,7 +84,7 @@ def coding_speed(title, atoms, mean, rows, peer=None):
             coder.beta_ = beta
             return coder.transform(rows[:128]).nnz / 128 - N_NONZERO
 
-        coder.beta_ = brentq(excess, 0.6 * size, 2.5 * size, xtol=0.03 * size)
+        coder.beta_ = brentq(excess, 0.6 * scale, 2.5 * scale, xtol=0.03 * scale)
     for name, coder in coders.items():
         coder.transform(rows[:1])
         seconds, codes = cpu_timed(coder.transform, rows)
@@ -95,7 +97,7 @@ def coding_speed(title, atoms, mean, rows, peer=None):
 
 
 def planted_coding_speed():
-    rows, atoms = many_atoms(2048, 384, 16_384, N_NONZERO)
+    rows, atoms = many_atoms(size(2048, 128), 384, LARGE, N_NONZERO)
     coding_speed("Coding planted rows", atoms, np.zeros(384), rows)
 
 
@@ -107,7 +109,7 @@ def main():
         *("Atoms", "CPU s", "Ours", "Autoencoder", "Its atoms by OMP", "Unused", "Its unused"),
         "On validation, by rate",
     )
-    compare(train, validation, test, 4096)
-    model, peer = compare(train, validation, test, 16_384)
+    compare(train, validation, test, SMALL)
+    model, peer = compare(train, validation, test, LARGE)
     coding_speed("Coding activations", model.components_, model.mean_, test[:2048], peer)
     planted_coding_speed()

@@ -7,16 +7,18 @@ from sklearn_sparse import SparseCodingLearner
 
 from . import _autoencoder
 from ._large_data import many_atoms, share_found
+from ._quick import size
 from .report import header, row
 
+N_ATOMS, SPARE = size(4096, 32), size(5000, 40)
 SPIKE = {"prior": "spike_and_slab", "prune": True, "center": False}
 FITS = {
-    "MAP": {"n_components": 4096, "fit_method": "map", "positive_code": True, "center": True},
-    "default": {"n_components": 4096},
-    "spike and slab, from 5,000 atoms": {"n_components": 5000, "sigma": "learn", **SPIKE},
+    "MAP": {"n_components": N_ATOMS, "fit_method": "map", "positive_code": True, "center": True},
+    "default": {"n_components": N_ATOMS},
+    "spike and slab, from 5,000 atoms": {"n_components": SPARE, "sigma": "learn", **SPIKE},
 }
 TRIALS = [(8, 1e-3), (8, 4e-3), (8, 1.6e-2), (16, 4e-3)]  # the autoencoder's k and rate
-TRIAL_SECONDS, SECONDS = 20, 150
+TRIAL_SECONDS, SECONDS = size(20, 0.05), size(150, 0.2)
 
 
 def fit(X, truth, params):
@@ -58,15 +60,18 @@ def theirs(X, truth):
     def found(model):
         return share_found(_autoencoder.atoms(model), truth)
 
-    trials = {each: found(_autoencoder.train(X, 4096, *each, TRIAL_SECONDS)[0]) for each in TRIALS}
+    trials = {
+        each: found(_autoencoder.train(X, N_ATOMS, *each, TRIAL_SECONDS)[0]) for each in TRIALS
+    }
     best = max(trials, key=trials.get)
-    curve = _autoencoder.train(X, 4096, *best, SECONDS, found)[1]
+    curve = _autoencoder.train(X, N_ATOMS, *best, SECONDS, found)[1]
     row("autoencoder", *summary(curve), f"k and rate {best}, from {trials}")
     print(*(f"{seconds:.0f} s: {share:.1%}" for seconds, share in curve), sep=", ")
 
 
 def main():
-    X, truth = many_atoms(seed=100)  # no constant of the library was chosen on it
+    # No constant of the library was chosen on this seed.
+    X, truth = many_atoms(size(200_000, 600), size(128, 32), N_ATOMS, size(8, 3), seed=100)
     header("Planted atoms", "Method", "Found", "s to 95%", "s to its best", "s in all", "Notes")
     ours(X, truth)
     theirs(X, truth)

@@ -16,6 +16,7 @@ from distributed import Client, wait
 from sklearn_sparse import SparseCodingLearner
 
 from ._large_data import many_atoms
+from ._quick import size
 from .report import header, row
 
 
@@ -23,9 +24,10 @@ def learn_huge(path, is_stream):
     """Two steps on the same rows, in a process of their own."""
     warnings.simplefilter("ignore")
     X, start = np.load(path, mmap_mode="r"), time.process_time()
-    model = SparseCodingLearner(65_536, fit_method="map", max_iter=2, random_state=0)
+    model = SparseCodingLearner(size(65_536, 64), fit_method="map", max_iter=2, random_state=0)
     if is_stream:
-        model.partial_fit(X[:4096]).partial_fit(X[4096:])
+        for half in np.split(X, 2):
+            model.partial_fit(half)
     else:
         model.fit(X)
     seconds = time.process_time() - start
@@ -37,7 +39,7 @@ def memory():
     header("768 × 65,536", "Input", "Peak GB", "Saved ÷ atoms", "CPU s")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "rows.npy"
-        np.save(path, many_atoms(8192, 768, 20_000)[0])
+        np.save(path, many_atoms(*size((8192, 768, 20_000), (200, 32, 64)))[0])
         for name, is_stream in (("memory map", False), ("partial_fit", True)):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 peak, saved, seconds = process.submit(learn_huge, path, is_stream).result()
@@ -54,16 +56,16 @@ def seconds_for_a_step(X):
     settings = {"fit_method": "map", "beta": 7.0, "sigma": 0.18, "batch_size": 8192, "max_iter": 3}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        SparseCodingLearner(12_000, callback=note, random_state=0, **settings).fit(X)
+        SparseCodingLearner(size(12_000, 64), callback=note, random_state=0, **settings).fit(X)
     return np.diff(ends).mean()
 
 
 def workers():
-    X = many_atoms(40_000, 384, 12_000)[0]
+    X = many_atoms(*size((40_000, 384, 12_000), (400, 32, 64)))[0]
     header("Dask, with 8,192 rows a step at 384 × 12,000", "Workers", "s a step")
     for count in (1, 2):
         with Client(n_workers=count, threads_per_worker=1, dashboard_address="127.0.0.1:0"):
-            rows = da.from_array(X, chunks=(10_000, -1)).persist()
+            rows = da.from_array(X, chunks=(len(X) // 4, -1)).persist()
             wait(rows)
             row(count, f"{seconds_for_a_step(rows):.1f}")
 

@@ -12,16 +12,19 @@ from sklearn_sparse._engines.interface import Request, Task
 from sklearn_sparse._model.standard import StandardForm
 
 from ._large_data import activations
+from ._quick import size
 from .report import cpu_timed, header, row
 
 AUDITED_ROWS, EP_ROWS = 4, 24
-AIS_STEPS = {"laplace": 30, "spike_and_slab": 250}
+AIS_STEPS = {"laplace": size(30, 10), "spike_and_slab": size(250, 10)}
 
 
 def fits(train):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        model = SparseCodingLearner(4096, max_iter=16, random_state=0).fit(train)
+        model = SparseCodingLearner(size(4096, 128), max_iter=size(16, 6), random_state=0).fit(
+            train
+        )
         spike = SparseCodingLearner(
             dict_init=model.components_, prior="spike_and_slab", max_iter=6, random_state=0
         )

@@ -6,6 +6,7 @@ rows to learn from.
 """
 
 import warnings
+from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,14 +15,20 @@ from sklearn.decomposition import PCA, FastICA, MiniBatchDictionaryLearning
 from sklearn_sparse import SparseCodingLearner, ais_log_likelihood
 
 from . import peers
+from ._quick import few, size
 from .datasets import plain_patches, whitened_patches
 from .mixture import fit_mixture
 from .report import header, row
 
 SEED = 20  # no constant of the library was chosen on it
-AUDITED = 40
-MIXTURE_SIZES = (1, 2, 3, 5, 7, 10, 14, 20, 28, 40, 56, 80)
-EPOCHS = 10
+N_PATCHES = size((20_000, 2000), (300, 20))  # for training and for testing
+AUDITED = size(40, 4)
+MIXTURE_SIZES = few((1, 2, 3, 5, 7, 10, 14, 20, 28, 40, 56, 80))
+EPOCHS = size(10, 1)
+
+learner = partial(
+    SparseCodingLearner, sigma="learn", random_state=SEED, **size({}, {"max_iter": 10})
+)
 
 
 def ecg_windows(folder):
@@ -32,8 +39,8 @@ def ecg_windows(folder):
 
 def data_sets(folder):
     return {
-        "raw 8 × 8 patches": plain_patches(20_000, 2000, SEED),
-        "whitened 8 × 8 patches": whitened_patches(20_000, 2000, seed=SEED)[:2],
+        "raw 8 × 8 patches": plain_patches(*N_PATCHES, SEED),
+        "whitened 8 × 8 patches": whitened_patches(*N_PATCHES, seed=SEED)[:2],
         "ECG windows of 32 samples": ecg_windows(folder),
     }
 
@@ -45,9 +52,9 @@ def split(train):
 def best_mixture(train):
     """Its size grows until two in a row have failed to beat the best."""
     (inner, held), scores = split(train), {}
-    sizes = [size for size in MIXTURE_SIZES if size >= (7 if len(train) > 5000 else 1)]
-    for size in sizes:
-        scores[size] = fit_mixture(inner, size, SEED).score(held)
+    counts = [count for count in MIXTURE_SIZES if count >= (7 if len(train) > 5000 else 1)]
+    for count in counts:
+        scores[count] = fit_mixture(inner, count, SEED).score(held)
         if (best := max(scores, key=scores.get)) not in list(scores)[-2:]:
             break
     return fit_mixture(train, best, SEED)
@@ -56,13 +63,15 @@ def best_mixture(train):
 def audited(model, test):
     """The mean score, and in brackets the score less AIS on some rows, with its standard error."""
     scores, step = model.score_samples(test), len(test) // AUDITED
-    estimates = ais_log_likelihood(model, test[::step], n_chains=8, n_steps=200, random_state=0)[0]
+    estimates = ais_log_likelihood(
+        model, test[::step], n_chains=8, n_steps=size(200, 10), random_state=0
+    )[0]
     gaps = scores[::step] - estimates
     return f"{scores.mean():.2f} ({gaps.mean():+.2f} ± {gaps.std() / np.sqrt(len(gaps)):.2f})"
 
 
 def fit(train, n_atoms=None, **params):
-    return SparseCodingLearner(n_atoms, sigma="learn", random_state=SEED, **params).fit(train)
+    return learner(n_atoms, **params).fit(train)
 
 
 def densities(title, train, test):
@@ -72,12 +81,12 @@ def densities(title, train, test):
     _, kinds, counts = np.unique(test.round(9), axis=0, return_inverse=True, return_counts=True)
     varied = test[counts[kinds] < 3]
 
-    def report(name, size, model, score):
-        row(name, size, score, f"{model.score(varied):.2f}" if len(varied) < len(test) else "")
+    def report(name, count, model, score):
+        row(name, count, score, f"{model.score(varied):.2f}" if len(varied) < len(test) else "")
 
-    size = max(range(1, width), key=lambda size: PCA(size).fit(inner).score(held))
-    pca, mixture = PCA(size).fit(train), best_mixture(train)
-    report("probabilistic PCA", size, pca, f"{pca.score(test):.2f}")
+    rank = max(few(range(1, width)), key=lambda rank: PCA(rank).fit(inner).score(held))
+    pca, mixture = PCA(rank).fit(train), best_mixture(train)
+    report("probabilistic PCA", rank, pca, f"{pca.score(test):.2f}")
     report("Gaussian mixture", mixture.n_components, mixture, f"{mixture.score(test):.2f}")
     for n_atoms, prior, gains in (
         (width, "laplace", "equal"),
@@ -106,12 +115,12 @@ def refit(atoms, train, **params):
 def tuned(learn, train):
     """The penalty is chosen on shorter runs."""
     inner, held = split(train - train.mean(axis=0))
-    size = np.linalg.norm(inner, axis=1).mean()
+    length = np.linalg.norm(inner, axis=1).mean()
 
     def held_out(penalty):
         return refit(learn(inner, penalty, 2), inner).score(held[:1000])
 
-    penalty = max(size * np.array([0.01, 0.04, 0.15]), key=held_out)
+    penalty = max(length * np.array(few([0.01, 0.04, 0.15], 1)), key=held_out)
     return learn(train - train.mean(axis=0), penalty, EPOCHS)
 
 

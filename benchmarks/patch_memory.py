@@ -7,14 +7,17 @@ from skimage import data
 
 from sklearn_sparse import PatchFeatures, PatchRestorer
 
+from ._quick import size
 from .report import cpu_timed, header, row
 
 
 def main():
-    clean = np.tile(data.camera(), (2, 2))
+    side = size(1024, 64)
+    clean = np.tile(data.camera(), (2, 2))[:side, :side]
     large = np.random.default_rng(0).normal(clean, 25).clip(0, 255).astype(np.uint8)[None]
-    many = large.reshape(64, 16, 64, 16).swapaxes(1, 2).reshape(-1, 16, 16)
-    inputs = {"512 × 512": large[:, :512, :512], "1,024 × 1,024": large, "4,096 of 16 × 16": many}
+    many = large.reshape(side // 16, 16, side // 16, 16).swapaxes(1, 2).reshape(-1, 16, 16)
+    quarter = large[:, : side // 2, : side // 2]
+    inputs = {"512 × 512": quarter, "1,024 × 1,024": large, "4,096 of 16 × 16": many}
     header("transform", "Estimator", "Input", "MB beyond input and output", "µs a pixel")
     # A stride saves time, and leaves the size of a block, and so the memory, as it is.
     for model in (PatchRestorer(random_state=0), PatchFeatures(stride=4, random_state=0)):

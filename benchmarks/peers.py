@@ -6,6 +6,9 @@ import numpy as np
 import spams
 from sklearn.decomposition import MiniBatchDictionaryLearning, sparse_encode
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from ._quick import size
 
 
 def spams_atoms(X, n_atoms, penalty, steps=150, threads=1, seed=0):
@@ -14,7 +17,7 @@ def spams_atoms(X, n_atoms, penalty, steps=150, threads=1, seed=0):
         X = np.random.default_rng(seed).permutation(X)
     options = {"batchsize": 512, "numThreads": threads, "verbose": False}
     return spams.trainDL(
-        np.asfortranarray(X.T), K=n_atoms, lambda1=penalty, iter=steps, **options
+        np.asfortranarray(X.T), K=n_atoms, lambda1=penalty, iter=size(steps, 3), **options
     ).T
 
 
@@ -27,6 +30,12 @@ def spams_lasso(X, atoms, penalty, threads=1):
 def spams_omp(X, atoms, squared_error):
     columns = np.asfortranarray(X.T), np.asfortranarray(atoms.T)
     return spams.omp(*columns, eps=squared_error, numThreads=1).T @ atoms
+
+
+def logistic_regression(C=1.0):
+    """With a penalty of 1 / `C`, which scikit-learn calls `alpha` from version 1.10."""
+    model = LogisticRegression(max_iter=1000)
+    return model.set_params(**{"alpha": 1 / C} if "alpha" in model.get_params() else {"C": C})
 
 
 def sklearn_atoms(X, n_atoms, penalty, epochs=3, seed=0):

@@ -4,6 +4,8 @@ import time
 
 import numpy as np
 
+from ._quick import size
+
 
 def timed(function, *args, **kwargs):
     start = time.perf_counter()
@@ -20,6 +22,7 @@ def cpu_timed(function, *args, **kwargs):
 
 def race(*functions, repeats=5):
     """Run the functions in turn, again and again. Returns median seconds, and the last results."""
+    repeats = size(repeats, 1)
     # Earlier results are dropped, or each repeat would also time the growth of the process.
     seconds = [[timed(function)[0] for function in functions] for _ in range(repeats - 1)]
     last, results = zip(*map(timed, functions), strict=True)

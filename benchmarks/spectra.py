@@ -13,11 +13,12 @@ from sklearn.preprocessing import normalize
 
 from sklearn_sparse import SparseCodingLearner
 
+from ._quick import few, size
 from .datasets import matched_cosine
 from .report import cpu_timed, header, row, spread
 
 N_PARTS, N_KNOWN = 6, 2
-SEEDS = range(100, 103)  # no constant of the library was chosen on these
+SEEDS = few(range(100, 103))  # no constant of the library was chosen on these
 
 
 def learner(seed, n_parts=N_PARTS, **params):
@@ -25,7 +26,7 @@ def learner(seed, n_parts=N_PARTS, **params):
     return SparseCodingLearner(n_parts, sigma="learn", random_state=seed, **positive, **params)
 
 
-def mixtures(present, seed, n_rows=400, n_channels=120, noise=0.02):
+def mixtures(present, seed, n_rows, n_channels=120, noise=0.02):
     """Rows, their amounts and their spectra. A spectrum is four overlapping Lorentzian peaks."""
     rng = np.random.default_rng(seed)
     centres, widths, heights = rng.uniform([0, 0.02, 0.3], [1, 0.08, 1], (4, N_PARTS, 1, 3)).T
@@ -56,7 +57,7 @@ def pymcr(X, known, seed):
     drawn = np.random.default_rng(seed).permutation(X)[: N_PARTS - N_KNOWN]
     patience = {"tol_increase": None, "tol_n_increase": None, "tol_n_above_min": None}
     for start in (np.vstack([known, drawn]), purest_rows(X, known)):
-        model = McrAR(c_regr="NNLS", st_regr="NNLS", max_iter=200, **patience)
+        model = McrAR(c_regr="NNLS", st_regr="NNLS", max_iter=size(200, 2), **patience)
         model.fit(X, ST=np.maximum(start, 0), st_fix=list(range(N_KNOWN)))
         yield model.C_opt_, model.ST_opt_
 
@@ -73,7 +74,7 @@ def known_spectra():
         for name, unmix in (("ours", ours), ("pyMCR", pymcr)):
             results = []
             for seed in SEEDS:
-                X, amounts, spectra = mixtures(present, seed)
+                X, amounts, spectra = mixtures(present, seed, size(400, 60))
                 truth = amounts[:, :N_KNOWN]
                 unknown = spectra[N_KNOWN:] / np.linalg.norm(spectra[N_KNOWN:], axis=1)[:, None]
                 results.append(  # the truth picks the better start
@@ -100,15 +101,18 @@ def angles(found, truth):
 def spams_parts(X, n_parts, penalty, seed):
     columns = np.asfortranarray(np.random.default_rng(seed).permutation(X).T)
     options = {"posAlpha": True, "posD": True, "numThreads": 1, "verbose": False}
-    return spams.trainDL(columns, K=n_parts, lambda1=penalty, iter=150, **options).T
+    return spams.trainDL(columns, K=n_parts, lambda1=penalty, iter=size(150, 3), **options).T
 
 
 def peers_parts(X, n_parts):
     """For each peer and setting, the spectra from each seed."""
     purest = purest_rows(X, X[:0], n_parts)
     yield "successive projections", [purest]
-    yield "scikit-learn's NMF", [NMF(n_parts, max_iter=1000, random_state=0).fit(X).components_]
-    model = McrAR(c_regr="NNLS", st_regr="NNLS")
+    yield (
+        "scikit-learn's NMF",
+        [NMF(n_parts, max_iter=size(1000, 10), random_state=0).fit(X).components_],
+    )
+    model = McrAR(c_regr="NNLS", st_regr="NNLS", max_iter=size(50, 2))
     model.fit(X, ST=purest)
     yield "pyMCR", [model.ST_opt_]
     for penalty in (0.02, 0.05, 0.2):
@@ -120,7 +124,7 @@ def scenes(folder):
     header("Mean spectral angle", "Scene", "Method", "Rows as given", "Rows at their best scaling")
     for scene in ("samson", "jasper"):
         X, truth = file[f"{scene}_X"].astype(float), file[f"{scene}_spectra"]
-        fits = [learner(seed, len(truth)).fit(X) for seed in range(100, 110)]
+        fits = [learner(seed, len(truth)).fit(X) for seed in few(range(100, 110))]
         row(scene, "ours", spread([angles(fit.components_, truth).mean() for fit in fits], 3), "")
         lengths, table = np.linalg.norm(X, axis=1, keepdims=True), {}
         for power in (0, 0.5, 1):  # the reference picks a peer's scaling and penalty
@@ -135,7 +139,7 @@ def scenes(folder):
 
 def stains():
     """Haematoxylin and DAB, in the optical densities of scikit-image's picture of a tissue."""
-    X = -np.log(np.maximum(data.immunohistochemistry().reshape(-1, 3), 1) / 255)
+    X = -np.log(np.maximum(data.immunohistochemistry().reshape(-1, 3)[:: size(1, 1000)], 1) / 255)
     truth = color.rgb_from_hed[[0, 2]]
     learner(0, 2).fit(X[:2000])  # loads the kernels
     header("Two stains", "Method", "Mean angle to the standard colours (°)", "Fit (s)")
@@ -150,8 +154,8 @@ def stains():
 
 def counting():
     header("Five parts from nine atoms", "Seed", "Atoms kept", "Worst angle (°)")
-    for seed in range(200, 210):
-        X, amounts, spectra = mixtures(0.4, seed, n_rows=1000)
+    for seed in few(range(200, 210), 1):
+        X, amounts, spectra = mixtures(0.4, seed, n_rows=size(1000, 100))
         X -= np.outer(amounts[:, 5], spectra[5])
         found = learner(seed, 9, prior="spike_and_slab", prune=True).fit(X).components_
         row(seed, len(found), f"{np.degrees(angles(found, spectra[:5]).max()):.1f}")
@@ -166,7 +170,11 @@ def ftir(folder):
     for name, model, shift in (
         ("marginal", learner(0), 0),
         ("map", learner(0, fit_method="map"), 0),
-        ("scikit-learn's NMF", NMF(N_PARTS, tol=1e-8, max_iter=5000, random_state=0), offset),
+        (
+            "scikit-learn's NMF",
+            NMF(N_PARTS, tol=1e-8, max_iter=size(5000, 10), random_state=0),
+            offset,
+        ),
     ):
         seconds, _ = cpu_timed(model.fit, train - shift)
         left = sum(nnls(model.components_.T, each)[1] ** 2 for each in test - shift)

@@ -8,10 +8,13 @@ from threadpoolctl import threadpool_limits
 from sklearn_sparse import SparseCodingLearner
 
 from . import peers
+from ._quick import few, size
 from .datasets import unit_patches
 from .report import header, race, row
 
 PENALTIES = (0.15, 0.05, 0.02)
+# A patch's side, the number of atoms, and the number of rows.
+SHAPES = (4, 32, 40_000), (8, 256, 4000), (10, 400, 3000), (16, 1024, 4000), (28, 1000, 1500)
 
 
 def lasso(X, atoms, penalty, threads=1):
@@ -48,24 +51,24 @@ def transform_reference(X, atoms):
         "Objective ÷ SPAMS's − 1",
         "÷ scikit-learn's − 1",
     )
-    few = X[:600]
-    for penalty in PENALTIES:
-        exact = objective(few, atoms, penalty)
+    some = X[: size(600, 20)]
+    for penalty in few(PENALTIES, 1):
+        exact = objective(some, atoms, penalty)
         for threads in (1, 2):
-            peers.sklearn_lasso(few[:4], atoms, penalty, threads=threads)  # starts its workers
+            peers.sklearn_lasso(some[:4], atoms, penalty, threads=threads)  # starts its workers
             (ours, spams), gap = beside_spams(X[:10_000], atoms, penalty, threads)
             encoders = [
-                partial(peers.sklearn_lasso, few, atoms, penalty, name, threads)
+                partial(peers.sklearn_lasso, some, atoms, penalty, name, threads)
                 for name in ("lasso_cd", "lasso_lars")
             ]
             seconds, codes = race(*encoders, repeats=1)
-            other = exact / objective(few, atoms, penalty, codes[seconds.argmin()]) - 1
+            other = exact / objective(some, atoms, penalty, codes[seconds.argmin()]) - 1
             row(
                 penalty,
                 threads,
                 f"{ours * 1e6:.1f}",
                 f"{spams / ours:.1f}",
-                f"{seconds.min() / len(few) / ours:.0f}",
+                f"{seconds.min() / len(some) / ours:.0f}",
                 f"{gap:.0e}",
                 f"{other:.0e}",
             )
@@ -79,19 +82,11 @@ def transform_shapes():
         *(f"Penalty {p}" for p in PENALTIES),
         "Worst objective ÷ SPAMS's − 1",
     )
-    for side, n_atoms, n_rows in (
-        (4, 32, 40_000),
-        (8, 256, 4000),
-        (10, 400, 3000),
-        (16, 1024, 4000),
-        (28, 1000, 1500),
-    ):
-        X = unit_patches(10_000 + n_rows, side)
-        atoms = peers.spams_atoms(X[:10_000], n_atoms, 0.15, steps=20, threads=2)
+    for side, n_atoms, n_rows in size(SHAPES, [(4, 32, 100)]):
+        train, X = np.split(unit_patches(10_000 + n_rows, side), [10_000])
+        atoms = peers.spams_atoms(train, n_atoms, 0.15, steps=20, threads=2)
         for dtype in (np.float64, np.float32):
-            results = [
-                beside_spams(X[10_000:].astype(dtype), atoms.astype(dtype), p, 1) for p in PENALTIES
-            ]
+            results = [beside_spams(X.astype(dtype), atoms.astype(dtype), p, 1) for p in PENALTIES]
             cells = [f"{spams / ours:.1f} ({ours * 1e6:.1f})" for (ours, spams), _ in results]
             row(
                 f"{side**2} × {n_atoms}",
@@ -112,9 +107,9 @@ def omp(X, atoms):
 
 
 def main():
-    X = unit_patches(100_000)
+    X = unit_patches(size(100_000, 300))
     with threadpool_limits(2, user_api="openmp"):  # SPAMS sets its own count through numThreads
-        atoms = peers.spams_atoms(X, 256, 0.15)
+        atoms = peers.spams_atoms(X, size(256, 32), 0.15)
         transform_reference(X, atoms)
         omp(X[:10_000], atoms)
         transform_shapes()

@@ -12,10 +12,11 @@ from spikeinterface.preprocessing import bandpass_filter, whiten
 
 from sklearn_sparse import ConvolutionalLearner
 
+from ._quick import few, size
 from .report import cpu_timed, header, row
 from .signals import count_matches, planted_events
 
-SEEDS, N_CHANNELS = range(100, 106), 4
+SEEDS, N_CHANNELS = few(range(100, 106), 1), 4
 NEAR = 10  # samples, which is 0.4 ms
 NOISE, AUDIBLE = 5.0, 4  # the noise in µV, and the multiple of it that a clear unit's peak exceeds
 
@@ -63,7 +64,11 @@ def main():
         results, is_clear = {ours: [], mountainsort: []}, []
         for seed in SEEDS:
             recording, truth = generate_ground_truth_recording(
-                [30.0], num_channels=N_CHANNELS, num_units=5, noise_kwargs=noise, seed=seed
+                [size(30.0, 2.0)],
+                num_channels=N_CHANNELS,
+                num_units=5,
+                noise_kwargs=noise,
+                seed=seed,
             )
             is_clear += list(np.abs(recording.templates).max(axis=(1, 2)) > AUDIBLE * NOISE)
             recording = recording.save(format="memory", progress_bar=False)

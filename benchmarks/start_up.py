@@ -6,6 +6,7 @@ import sys
 import tempfile
 from functools import partial
 
+from ._quick import size
 from .report import header, race, row, timed
 
 TINY = """
@@ -22,9 +23,8 @@ PRECOMPILE = "from sklearn_sparse.precompile import main; main()"
 
 
 def python(cache, code):
-    subprocess.run(
-        [sys.executable, "-c", code], check=True, env={**os.environ, "NUMBA_CACHE_DIR": cache}
-    )
+    own_cache = size({"NUMBA_CACHE_DIR": cache}, {})  # the quick mode finds the kernels compiled
+    subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | own_cache)
 
 
 def main():

@@ -19,6 +19,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_sparse import SparseCodingImputer
 
+from ._quick import few, size
 from .report import cpu_timed, header, row
 
 SHARES = (0.2, 0.5)
@@ -51,9 +52,9 @@ def spectra(folder):
 def peers(seed):
     """Each peer's settings. The first are its defaults."""
     return {
-        "Iterative": [IterativeImputer(max_iter=n, random_state=seed) for n in (10, 3, 1)],
+        "Iterative": [IterativeImputer(max_iter=size(n, 1), random_state=seed) for n in (10, 3, 1)],
         "KNN": [KNNImputer()]
-        + [KNNImputer(n_neighbors=n, weights="distance") for n in (3, 5, 10, 20)],
+        + [KNNImputer(n_neighbors=n, weights="distance") for n in few((3, 5, 10, 20), 1)],
         "Mean": [SimpleImputer()],
     }
 
@@ -97,7 +98,7 @@ def trial(X, y, share, seed):
 
 def report(title, tables):
     methods = ["Ours", *peers(0)]
-    for share in SHARES:
+    for share in few(SHARES, 1):
         header(
             f"{title}, {share:.0%} missing",
             *("Table", "Ours", "Iterative", "Iterative, best", "KNN", "KNN, best", "Mean"),
@@ -106,7 +107,8 @@ def report(title, tables):
             "Time ÷ Iterative's",
         )
         for name, (X, y, n_seeds) in tables.items():
-            trials = [trial(X, y, share, FIRST_SEED + seed) for seed in range(n_seeds)]
+            X, y = few(X[:, : size(None, 8)], 150), None if y is None else few(y, 150)
+            trials = [trial(X, y, share, FIRST_SEED + seed) for seed in few(range(n_seeds), 1)]
             found = {key: np.mean([each[key] for each in trials], axis=0) for key in trials[0]}
             ours, iterative, knn, mean = (found["errors", method] for method in methods)
             errors = ours[0], iterative[0], iterative.min(), knn[0], knn.min(), mean[0]

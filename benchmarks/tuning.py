@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.model_selection import KFold
 
+from ._quick import few
+
 
 class Method(NamedTuple):
     """Features, and a model on them. A search starts from the middle of each ladder."""
@@ -43,7 +45,7 @@ def tune(method, X, y):
     """The best cell on a held-out quarter, or on all four where one has under 500 rows."""
     sizes = [len(each) for each in (method.feature_ladders | method.model_ladders).values()]
     quarters = list(KFold(4, shuffle=True, random_state=0).split(X))[: 4 if len(X) < 2000 else 1]
-    testers = [tester(method, (X[a], X[b], y[a], y[b]), 0) for a, b in quarters]
+    testers = [tester(method, (X[a], X[b], y[a], y[b]), 0) for a, b in few(quarters, 1)]
     error = cache(lambda cell: np.mean([each(cell) for each in testers]))
 
     def climb(cell, axes):

@@ -10,6 +10,7 @@ from sklearn.decomposition import FastICA
 from sklearn_sparse import SparseCodingLearner, ais_log_likelihood
 
 from . import peers
+from ._quick import few, size
 from .datasets import (
     count_found,
     count_twins,
@@ -21,14 +22,15 @@ from .datasets import (
 )
 from .report import cpu_timed, header, row, spread
 
-SEEDS = range(100, 103)  # no constant of the library was chosen on these
+SEEDS = few(range(100, 103))  # no constant of the library was chosen on these
+N_TRAIN = size(20_000, 300)
 PENALTIES = (0.1, 0.3, 1.0)
 STRENGTHS = {"one 20 × the rest": [20, 1, 1, 1, 1, 1], "graded over 5 ×": np.geomspace(1, 5, 6)}
 SPIKE = {"prior": "spike_and_slab", "sigma": "learn"}
 
 
 def fit(X, n_atoms, seed, **params):
-    return SparseCodingLearner(n_atoms, random_state=seed, **params).fit(X)
+    return SparseCodingLearner(size(n_atoms, min(n_atoms, 8)), random_state=seed, **params).fit(X)
 
 
 def best_spams(X, atoms, n_atoms, seed):
@@ -47,7 +49,9 @@ def whitened_spams(X, atoms, seed):
 
 
 def audit_gap(model, rows, n_chains=4, n_steps=200):
-    estimates = ais_log_likelihood(model, rows, n_chains=n_chains, n_steps=n_steps, random_state=0)
+    estimates = ais_log_likelihood(
+        model, rows, n_chains=n_chains, n_steps=size(n_steps, 10), random_state=0
+    )
     gaps = model.score_samples(rows) - estimates[0]
     return f"{gaps.mean():+.2f} ± {gaps.std() / np.sqrt(len(gaps)):.2f}"
 
@@ -57,7 +61,7 @@ def dense_sources():
     for name, strengths in STRENGTHS.items():
         cosines = []
         for seed in SEEDS:
-            X, atoms = unequal_sources(strengths, seed=seed)
+            X, atoms = unequal_sources(strengths, size(8000, 300), seed=seed)
             found = (
                 fit(X, 6, seed, sigma="learn").components_,
                 FastICA(6, random_state=seed).fit(X).mixing_.T,
@@ -70,7 +74,7 @@ def dense_sources():
 def uneven_use():
     columns = ("Found of 128", "Atoms kept", "σ ÷ 0.15", "score", "score − AIS", "Time ÷ default's")
     header("The uneven set", "Model", *columns)
-    sets, default_time = [uneven_set(20_300, seed=seed) for seed in SEEDS], None
+    sets, default_time = [uneven_set(N_TRAIN + 300, seed=seed) for seed in SEEDS], None
     for name, n_atoms, params in (
         ("default", 128, {}),
         ('`fit_method="map"`', 128, {"fit_method": "map"}),
@@ -78,11 +82,11 @@ def uneven_use():
         ("spike and slab, σ learned, pruned from 192", 192, {**SPIKE, "prune": True}),
     ):
         runs = [
-            cpu_timed(fit, X[:20_000], n_atoms, seed, **params)
+            cpu_timed(fit, X[:N_TRAIN], n_atoms, seed, **params)
             for seed, (X, _) in zip(SEEDS, sets, strict=True)
         ]
         seconds, models = zip(*runs, strict=True)
-        default_time, test = default_time or sum(seconds), sets[0][0][20_000:]
+        default_time, test = default_time or sum(seconds), sets[0][0][N_TRAIN:]
         found = [
             count_found(m.components_, atoms) for m, (_, atoms) in zip(models, sets, strict=True)
         ]
@@ -100,13 +104,13 @@ def uneven_use():
         )
     for n_atoms in 128, 192:
         pairs = zip(SEEDS, sets, strict=True)
-        found = [best_spams(X[:20_000], atoms, n_atoms, seed) for seed, (X, atoms) in pairs]
+        found = [best_spams(X[:N_TRAIN], atoms, n_atoms, seed) for seed, (X, atoms) in pairs]
         row("SPAMS", ", ".join(map(str, found)), n_atoms, *[""] * 4)
 
 
 def twins():
     header("256 atoms on 8 × 8 patches", "Widths", "Atoms with a twin", "score", "score − AIS")
-    train, test = np.split(unit_patches(22_000, seed=SEEDS[0]), [20_000])
+    train, test = np.split(unit_patches(N_TRAIN + size(2000, 20), seed=SEEDS[0]), [N_TRAIN])
     for widths in ("auto", "equal"):
         models = [fit(train, 256, seed, widths=widths) for seed in SEEDS]
         counts = ", ".join(str(count_twins(model.components_)) for model in models)
@@ -117,7 +121,7 @@ def twins():
 
 def awkward_tables():
     header("Awkward tables", "Case", "Measure", "Result")
-    X, atoms = planted(2000, 16, 8, 0.1, density=0.25)
+    X, atoms = planted(size(2000, 300), 16, 8, 0.1, density=0.25)
     units = np.geomspace(1e-6, 1e6, 16)
 
     def rebuilt(rows):
@@ -134,7 +138,7 @@ def awkward_tables():
         cosines = ", ".join(f"{matched_cosine(each, atoms):.3f}" for each in found)
         row(f'a sentinel in 1% of rows, `"{sigma}"`', "mean cosine with, and without", cosines)
 
-    wide = planted(100, 50_000, 5, 0.001)[0]
+    wide = planted(100, size(50_000, 500), 5, 0.001)[0]
     wide[np.random.default_rng(0).random(wide.shape) < 1e-4] = np.nan
     tracemalloc.start()
     fit(wide, 5, 0, max_iter=30).transform(wide)
@@ -142,8 +146,8 @@ def awkward_tables():
     tracemalloc.stop()
     row("100 × 50,000 with holes, 5 atoms", "peak memory ÷ the table", f"{peak / wide.nbytes:.1f}")
 
-    tables = [planted(50, 2000, 5, 0.01)[0] for _ in range(2)]
-    tables[0][np.random.default_rng(0).random((50, 2000)) < 1e-3] = np.nan
+    tables = [planted(50, size(2000, 200), 5, 0.01)[0] for _ in range(2)]
+    tables[0][np.random.default_rng(0).random(tables[0].shape) < 1e-3] = np.nan
     runs = [cpu_timed(fit, rows, 5, 0, fit_method="map") for rows in tables]
     holed, whole = (seconds for seconds, _ in runs)
     row("50 × 2,000, MAP fit", "time with 0.1% of holes ÷ without", f"{holed / whole:.1f}")

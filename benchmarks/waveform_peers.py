@@ -11,6 +11,8 @@ from numba import NumbaPerformanceWarning
 from sporco.admm.cbpdn import ConvBPDN
 from sporco.dictlrn.cbpdndl import ConvBPDNDictLearn
 
+from ._quick import size
+
 sporco.fft.pyfftw_threads = 1
 warnings.filterwarnings("ignore", category=NumbaPerformanceWarning)
 
@@ -49,7 +51,7 @@ def alphacsc_path(X, first, penalty, tol, n_steps=20):
     learn_d_z_multi(
         X.swapaxes(1, 2).copy(),
         *first.shape[:2],
-        n_iter=n_steps,
+        n_iter=size(n_steps, 2),
         reg=penalty / X.std(),  # it scales the signals, and not the penalty
         rank1=False,
         solver_z="lgcd",
@@ -72,7 +74,7 @@ def sporco_path(X, first, penalty, rho, n_steps=80):
             path.append((time.process_time() - start, atoms.astype(float)))
 
     options = {
-        "MaxMainIter": n_steps,
+        "MaxMainIter": size(n_steps, 5),
         "Callback": record,
         "CBPDN": _admm_options(rho * penalty),
         "CCMOD": {"rho": 60.0 * rho, "AutoRho": {"Enabled": False}},

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn_sparse import ConvolutionalLearner
 
 from . import waveform_peers as peers
+from ._quick import few, size
 from .report import cpu_timed, header, row
 from .signals import (
     FLAWS,
@@ -22,8 +23,9 @@ from .signals import (
     recall_and_precision,
 )
 
-SEEDS, LENGTH = range(100, 110), 48
-PENALTIES = 0.15, 0.3, 0.6
+SEEDS, LENGTH = few(range(100, 110), 1), 48
+PENALTIES = few((0.15, 0.3, 0.6), 1)
+SAMPLES = size(6000, 1000)  # in each of the usual planted signals
 SLACK = 1e-3  # a peer's codes may have an objective so much higher than ours
 
 
@@ -58,7 +60,7 @@ def recovery():
     for noise, are_given in (0.1, False), (0.3, False), (0.3, True):
         runs = []
         for seed in SEEDS:
-            planted = planted_events(seed, noise)
+            planted = planted_events(seed, noise, n_samples=SAMPLES)
             model = ConvolutionalLearner(3, atom_length=LENGTH, random_state=seed)
             if are_given:
                 model.set_params(atom_length=None, dict_init=planted.waveforms, fit_dict=False)
@@ -76,7 +78,7 @@ def flaws():
     for flaw in FLAWS:
         totals = np.zeros(4, int)
         for seed in SEEDS:
-            signal, times = flawed_spikes(flaw, seed)
+            signal, times = flawed_spikes(flaw, seed, size(60_000, 6000))
             model = ConvolutionalLearner(2, atom_length=32, random_state=seed).fit(signal[None])
             events = model.events(signal[None])
             n_found = count_matches(events["peak"], times, 1.5)
@@ -90,10 +92,12 @@ def growth():
         return [cpu_timed(method, planted.X)[0] for method in (model.fit, model.events)]
 
     def sources(count):
-        return planted_events(SEEDS[0], 0.05, 8, 12_000, count, rate=0.006 / count, channels=(2,))
+        return planted_events(
+            SEEDS[0], 0.05, 8, size(12_000, 500), count, rate=0.006 / count, channels=(2,)
+        )
 
     def long(length):
-        return planted_events(SEEDS[0], 0.05, 4, 30_000, length=length, rate=0.0005)
+        return planted_events(SEEDS[0], 0.05, 4, size(30_000, 2000), length=length, rate=0.0005)
 
     header("Time at ten times the size ÷ time before", "Size", "fit", "events")
     for name, small, large in (
@@ -132,8 +136,10 @@ def coding_row(name, planted, penalty=0.3):
 
 def coding():
     header("Codes for the true atoms", "Signals", "Ours (ms)", "alphacsc ÷ ours", "SPORCO ÷ ours")
-    coding_row("as above", planted_events(SEEDS[0]))
-    wide = planted_events(SEEDS[0], 0.1, 2, 10_000, 6, length=100, rate=0.001, channels=(4,))
+    coding_row("as above", planted_events(SEEDS[0], n_samples=SAMPLES))
+    wide = planted_events(
+        SEEDS[0], 0.1, 2, size(10_000, 1000), 6, length=100, rate=0.001, channels=(4,)
+    )
     coding_row("2 × 10,000 × 4 channels, 6 atoms of 100", wide)
 
 
@@ -158,7 +164,7 @@ def seconds_when_stopped(X, seed, penalty, goal):
 
 
 def learning_row(seed, name, learn, settings):
-    planted = planted_events(seed)
+    planted = planted_events(seed, n_samples=SAMPLES)
     X, model = planted.X[:, :, None], ConvolutionalLearner(3, atom_length=LENGTH, random_state=seed)
     first = loud_stretches(X, 3)
     paths = {key: [learn(X, first, key, setting) for setting in settings] for key in PENALTIES}
@@ -185,7 +191,7 @@ def learning():
         *("Seed", "Peer", "Penalty", "Lowest cosine", "Least objective ÷ ours"),
         *("Time ÷ ours, stopped alike", "Time ÷ our whole default fit"),
     )
-    X = planted_events(0).X[:, :, None]
+    X = planted_events(0, n_samples=SAMPLES).X[:, :, None]
     for learn in peers.alphacsc_path, peers.sporco_path:  # to compile, and to plan the FFTs
         learn(X, loud_stretches(X, 3), 0.3, 0.5, n_steps=2)
     for seed in SEEDS[:3]:
@@ -195,8 +201,9 @@ def learning():
 
 def long_signals():
     header("One long signal", "Samples", "fit (s)", "events (s)", "Peak memory beside X (MB)")
-    for n_samples in 10**6, 10**7:
-        X = np.resize(planted_events(SEEDS[0], n_signals=1, n_samples=10**6).X, (1, n_samples))
+    signal = planted_events(SEEDS[0], n_signals=1, n_samples=size(10**6, 1000)).X
+    for n_samples in signal.size, 10 * signal.size:
+        X = np.resize(signal, (1, n_samples))
         model = ConvolutionalLearner(3, atom_length=LENGTH, random_state=0)
         tracemalloc.start()
         seconds = [f"{cpu_timed(method, X)[0]:.1f}" for method in (model.fit, model.events)]
@@ -205,7 +212,7 @@ def long_signals():
 
 
 def main():
-    X = planted_events(0).X
+    X = planted_events(0, n_samples=SAMPLES).X
     ConvolutionalLearner(3, atom_length=LENGTH).fit(X).events(X)  # compiles
     warnings.filterwarnings("ignore", ".*(atoms are unused|placeholder)")
     recovery()
