@@ -1,6 +1,7 @@
 """Arithmetic on many vectors at once. Each is a row: an atom, a sample or a gradient."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -54,3 +55,31 @@ def principal_axes(rows: Array) -> tuple[Array, Array]:
 def along_sphere(gradient: Array, atoms: Array) -> Array:
     """The part of a gradient that turns unit atoms and does not stretch them."""
     return gradient - atoms * row_dots(gradient, atoms)
+
+
+def conjugate_gradients(
+    times: Callable[[Array], Array],
+    precondition: Callable[[Array], Array],
+    right: Array,
+    max_steps: int,
+    dot: Callable[[Array, Array], Any] = row_dots,
+    goal: float = 0.0,
+) -> Array:
+    """Solve ``times(x) = right`` for each problem that `dot` tells apart. SciPy's takes only one.
+
+    It stops early once the remainders' preconditioned squares add up to no more than `goal`.
+    """
+    solution, direction, remainder = np.zeros_like(right), np.zeros_like(right), right.copy()
+    size, tiny = np.inf, np.finfo(right.dtype).tiny
+    for turn in range(max_steps):
+        smoothed = precondition(remainder)
+        before, size = size, dot(smoothed, remainder)
+        if turn and np.sum(size) <= goal:
+            break
+        direction *= size / (before + tiny)
+        direction += smoothed
+        product = times(direction)
+        length = size / (dot(direction, product) + tiny)
+        solution += length * direction
+        remainder -= length * product
+    return solution

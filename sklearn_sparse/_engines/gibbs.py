@@ -18,7 +18,7 @@ import numpy as np
 from .._model.standard import Problem
 from .._parallel import add_up, stop_if_interrupted
 from .._types import Array
-from .._vectors import row_dots
+from .._vectors import conjugate_gradients
 from ..priors import Laplace
 from ..priors._density import Density
 from .ep.frames import is_short
@@ -127,22 +127,13 @@ class _System:
 
     def _precondition(self, rows: Array) -> Array:
         if self.is_wide:
-            return rows - rows @ self.preconditioner.T @ self.preconditioner
-        return rows @ self.preconditioner
+            return (rows - rows @ self.preconditioner.T @ self.preconditioner) * self.mask
+        return rows @ self.preconditioner * self.mask
 
     def solve(self, variances: Array, right: Array) -> Array:
-        solution, remainder = np.zeros_like(right), right.copy()
-        direction, size = np.zeros_like(right), np.ones((len(right), 1), right.dtype)
-        tiny = np.finfo(right.dtype).tiny
-        for turn in range(_MAX_SOLVER_STEPS):
+        def times(rows: Array) -> Array:
             stop_if_interrupted()
-            smoothed = self._precondition(remainder) * self.mask
-            previous, size = size, row_dots(smoothed, remainder)
-            if turn and size.sum() <= _ACCURACY**2 * self.mask.sum():
-                break
-            direction = smoothed + size / (previous + tiny) * direction
-            product = direction + ((direction @ self.atoms.T) * variances) @ self.atoms * self.mask
-            length = size / (row_dots(direction, product) + tiny)
-            solution += length * direction
-            remainder -= length * product
-        return solution
+            return rows + ((rows @ self.atoms.T) * variances) @ self.atoms * self.mask
+
+        goal = _ACCURACY**2 * self.mask.sum()
+        return conjugate_gradients(times, self._precondition, right, _MAX_SOLVER_STEPS, goal=goal)

@@ -9,7 +9,7 @@ Reference: Skretting and Engan (2010), "Recursive least squares dictionary learn
 import numpy as np
 
 from ..._types import Array
-from ..._vectors import row_dots
+from ..._vectors import conjugate_gradients, row_dots
 from ..atoms import moved
 from .batch_sums import BatchSums
 from .record import Record
@@ -43,16 +43,9 @@ def refit(
     if positive:  # entries that are held at zero take no part
         weights = weights * ((atoms > 0) | (gradient > 0))
 
-    move, direction, before = np.zeros_like(atoms), np.zeros_like(atoms), np.inf
-    for _ in range(_SOLVER_STEPS):
-        power = float(np.vdot(gradient, weights * gradient))
-        direction *= power / before
-        direction += weights * gradient
-        image = batch.code_products(direction)
-        image += diagonal * direction
-        if not (curvature := float(np.vdot(direction, image))) > 0 or not power > 0:
-            break
-        move += (_OVERSHOOT * power / curvature) * direction
-        gradient -= (power / curvature) * image
-        before = power
-    return moved(atoms, move, positive)[0], record._replace(inertia=record.inertia + curvatures)
+    def times(move: Array) -> Array:
+        return batch.code_products(move) + diagonal * move
+
+    move = conjugate_gradients(times, weights.__mul__, gradient, _SOLVER_STEPS, np.vdot)
+    record = record._replace(inertia=record.inertia + curvatures)
+    return moved(atoms, _OVERSHOOT * move, positive)[0], record
