@@ -6,7 +6,7 @@ from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge
 
 from sklearn_sparse._features import targets
 from sklearn_sparse._features.coder import Coder, lift
-from sklearn_sparse._features.held_out import HeldOutModel, rms_length
+from sklearn_sparse._features.held_out import HeldOutModel, rms_length, split_rows
 from sklearn_sparse._features.neighbours import near_copies
 from sklearn_sparse._features.projection import fit_standardiser
 from sklearn_sparse._features.table import predicting_axes
@@ -72,6 +72,14 @@ def test_the_held_out_model_is_scikit_learns(n_classes):
     expected = np.sum((predicted - wanted.columns()[200:]) ** 2, axis=1)
     found = HeldOutModel(codes, wanted, np.arange(300), weights, 200).errors(2.0)
     assert found.mean() == pytest.approx(expected.mean(), rel=0.01)
+
+
+def test_each_fold_holds_out_its_share_of_every_class():
+    labels, order = np.arange(200) // 8, np.random.default_rng(0).permutation(200)
+    folds = split_rows(order, targets.classes(labels), np.arange(200))
+    np.testing.assert_array_equal(
+        [np.bincount(labels[rows]) for rows in folds], np.full((4, 25), 2)
+    )
 
 
 def test_the_gradient_in_the_warps_matches_finite_differences():

@@ -145,10 +145,9 @@ def test_warm_start_recovers_from_a_poor_first_fit(first):
 
 
 def test_a_continued_fit_keeps_the_atoms_that_are_now_given():
-    model = learner(dict_init=ATOMS, fit_dict=False, warm_start=True).fit(X)
-    np.testing.assert_array_equal(
-        model.set_params(dict_init=-2 * ATOMS).fit(X).components_, -2 * ATOMS
-    )
+    model = learner(dict_init=ATOMS, fit_dict=False, warm_start=True).fit(X[:200])
+    model.set_params(dict_init=-2 * ATOMS).fit(X[:200])
+    np.testing.assert_array_equal(model.components_, -2 * ATOMS)
 
 
 def test_a_stream_continues_a_fit_that_had_nothing_to_learn():
@@ -189,6 +188,13 @@ def test_a_stream_is_usable_from_its_first_row():
         model = learner().partial_fit(np.where(np.arange(10) == 3, np.nan, X[:1]))
         assert np.isfinite(model.score(X[:5]))
         assert np.isfinite(model.partial_fit(X[1:300]).transform(X)).all()
+
+
+def test_a_short_stream_learns_its_noise():
+    """It ends within the warm-up, for which `fit` lets sigma wait."""
+    model = SparseCodingLearner(6, sigma="learn", random_state=0)
+    model.partial_fit(planted(4096, 12, 6, 0.6, density=0.5)[0])
+    assert model.sigma_ == pytest.approx(0.6, rel=0.08)
 
 
 def test_a_bad_batch_leaves_the_stream_as_it_was():
