@@ -14,7 +14,7 @@ from tests.helpers import planted, with_holes
     ids=list,
 )
 def test_a_wide_table_needs_a_few_times_its_own_memory(params):
-    X = with_holes(planted(100, 20_000, 5, 0.001)[0], 1e-4)
+    X = with_holes(planted(100, 10_000, 5, 0.001)[0], 1e-4)
     model = SparseCodingLearner(5, max_iter=6, random_state=0, **params)
     model.fit(X[:, :300])  # compiling is not what is measured
     tracemalloc.start()

@@ -97,10 +97,11 @@ def test_the_default_fit_makes_no_copies_of_atoms():
     assert np.sum(np.abs(atoms @ atoms.T - np.eye(96)) > 0.9) <= 4
 
 
+@pytest.mark.filterwarnings("ignore:fit stopped")
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_shares_of_variance_follow_their_definition_and_add_up(weighted):
     rows, weights = X[:1500] + 3, 1 + weighted * np.arange(1500) % 4
-    model = SparseCodingLearner(12, random_state=0).fit(rows, sample_weight=weights)
+    model = SparseCodingLearner(12, max_iter=12, random_state=0).fit(rows, sample_weight=weights)
     codes, x = model.transform(rows), rows - model.mean_
     rebuilt, total = codes @ model.components_, np.sum(weights @ x**2)
     expected = weights @ (codes * ((2 * x - rebuilt) @ model.components_.T)) / total

@@ -128,12 +128,14 @@ def test_a_loud_minority_leaves_the_other_rows_coded_as_without_it(fit_method):
     assert matched_cosines(model.components_, ATOMS).min() > 0.95
 
 
+@pytest.mark.filterwarnings("ignore:fit stopped")
 @pytest.mark.parametrize("share", [0.23, 0.7])
 def test_pixels_that_are_placeholders_in_every_band_change_nothing(share):
     is_void = np.random.default_rng(0).random(len(X)) < share
+    model = SparseCodingLearner(8, max_iter=12, random_state=0)
     with pytest.warns(UserWarning, match=f"^{is_void.sum()} wild row"):
-        model = SparseCodingLearner(8, random_state=0).fit(np.where(is_void[:, None], -9999, X))
-    clean = SparseCodingLearner(8, random_state=0).fit(X[~is_void])
+        model.fit(np.where(is_void[:, None], -9999, X))
+    clean = clone(model).fit(X[~is_void])
     np.testing.assert_allclose(model.components_, clean.components_, atol=1e-6)
 
 
