@@ -195,12 +195,12 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
                 self._impulses = list(map(impulses.learn, channels))
             damage = self._damage(stacks)
             symptoms.check_some_unclipped(stacks, damage, seed)
-            sound = self._sound_entries(stacks, damage, seed)
-            patches = self._sample(sound, seed)
+            intact = self._intact_entries(stacks, damage, seed)
+            patches = self._sample(intact, seed)
             self.channel_means_ = contrast.channel_means(patches)
             given: Any = learner.sigma
             level = None if isinstance(given, str) else float(given)
-            stabiliser = survey.measure_noise(sound, self.noise, level, seed)
+            stabiliser = survey.measure_noise(intact, self.noise, level, seed)
             self.noise_level_, self.channel_noise_levels_ = stabiliser.level, stabiliser.deviations
             self.photon_gains_, self.photon_offsets_ = stabiliser.gains, stabiliser.offsets
             self._clean_scales, self._measures_items = stabiliser.clean_scales, level is None
@@ -213,7 +213,7 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
                 )
             if (learner.fit_method, learner.max_iter) == ("map", _STEPS):  # a budget, not a limit
                 found = [each for each in found if not isinstance(each, ConvergenceWarning)]
-            self.smooth_share_ = holdout.smooth_share(self._usual_restorer(Damage()), sound, seed)
+            self.smooth_share_ = holdout.smooth_share(self._usual_restorer(Damage()), intact, seed)
             found += symptoms.warnings_of_damage(stacks, damage, seed)
         fit_warnings.give(found)
         return self
@@ -262,12 +262,12 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
 
     def _own_restorer(self, item: Array, damage: Damage) -> Restorer | None:
         """None if the item has the noise that `fit` found."""
-        sound = self._sound_entries([item[None]], damage, seed=0)
-        rough = survey.measure_noise(sound, self.noise, None, 0, _FEW_PATCHES).deviations
+        intact = self._intact_entries([item[None]], damage, seed=0)
+        rough = survey.measure_noise(intact, self.noise, None, 0, _FEW_PATCHES).deviations
         if not survey.levels_differ(rough, self.channel_noise_levels_, item[..., 0].size).any():
             return None
-        own = survey.measure_noise(sound, self.noise, None, 0)
-        _, own_contrast, sigma = _coding_scales(self._draw(sound, seed=0), own)
+        own = survey.measure_noise(intact, self.noise, None, 0)
+        _, own_contrast, sigma = _coding_scales(self._draw(intact, seed=0), own)
         return self._restorer(damage, own, own_contrast, sigma)
 
     def _usual_restorer(self, damage: Damage) -> Restorer:
@@ -304,15 +304,15 @@ class PatchRestorer(OneToOneFeatureMixin, PatchEstimator):
         levels = read_clip_levels(self.clip_levels, stacks)
         return Damage(self._impulses if self.remove_impulses else (), *levels)
 
-    def _sound_entries(self, stacks: list[Array], damage: Damage, seed: int) -> list[Array]:
+    def _intact_entries(self, stacks: list[Array], damage: Damage, seed: int) -> list[Array]:
         """Enough of the items, with NaN for damage that is to go."""
         if not (self.remove_impulses or self.clip_levels is not None):
             return stacks
         excerpts = grid.excerpts(stacks, _EXCERPT_ENTRIES, self.patch_shape_, seed)
-        sound = [np.where(damage.sides(e), np.nan, damage.without_impulses(e)) for e in excerpts]
+        intact = [np.where(damage.sides(e), np.nan, damage.without_impulses(e)) for e in excerpts]
         # A square wave is clipped but for a few samples, which are too few to learn from.
-        n_sound = sum(np.sum(~np.isnan(each)) for each in sound)
-        return sound if n_sound > math.prod(self.patch_shape_) else excerpts
+        n_intact = sum(np.sum(~np.isnan(each)) for each in intact)
+        return intact if n_intact > math.prod(self.patch_shape_) else excerpts
 
     def _learner_rows(self, X: Any) -> Array:
         return contrast.centred_rows(self._stabiliser.forward(self._draw(self._read(X)[1], seed=0)))

@@ -10,7 +10,7 @@ from .atoms import unit_waveforms
 from .noise import misfit
 from .sampling import Sample
 from .seeds import propose_atoms
-from .sources import Rivals, event_costs, hidden_sources, size_moments
+from .sources import Redundancy, event_costs, hidden_sources, size_moments
 from .state import State
 from .updates import Plan, Updates
 from .whitening import unwhiten_atoms
@@ -76,12 +76,12 @@ class Learning:
 
     def _merged(self, state: State) -> State:
         """Without the redundant atoms. It is the same state if there are none."""
-        if self.plan.fit_atoms and (goes := Rivals(state).redundant()).any():
+        if self.plan.fit_atoms and (goes := Redundancy(state).redundant()).any():
             return self.update.events(state.without(goes))
         return state
 
     def _without_weakest(self, state: State) -> State:
-        worth = Rivals(state).worth
+        worth = Redundancy(state).worth
         return self.update.events(state.without(np.arange(len(worth)) == worth.argmin()))
 
     def _pruned(self, state: State) -> State | None:
@@ -122,10 +122,6 @@ class Learning:
         for source, known in (signals, model.whitened), (state.residuals, model.whitened[:0]):
             whitened = propose_atoms(source, known, count, model.sigma, self.rng)
             yield unfiltered(np.pad(whitened, ((0, 0), (0, tail), (0, 0)))[:, tail:])
-        if len(taps) > 1:  # the filter may have learned a waveform that has no atom, and hide it
-            pairs = zip(self.update.strips, self.update.taken_apart(state)[1], strict=True)
-            signals = [strip.less(parts.baseline).values for strip, parts in pairs]
-            yield propose_atoms(signals, model.atoms, count, 0, self.rng)
 
     def _tried(self, trial: State) -> State:
         for _ in range(_TRIAL_STEPS):

@@ -97,9 +97,9 @@ def occurrences(
         is_kept = (events.amplitude > 0) | (not model.positive)
         first, second, _ = _close_pairs(found, model.whitened.shape[1])
         weaker = np.where(events.log_odds[first] < events.log_odds[second], first, second)
-        is_doubtful = events.log_odds < model.least_log_odds
-        is_doubtful[(first + second - weaker)[is_doubtful[weaker]]] = False  # the weakest go first
-        is_kept &= ~is_doubtful
+        is_weak = events.log_odds < model.least_log_odds
+        is_weak[(first + second - weaker)[is_weak[weaker]]] = False  # the weakest go first
+        is_kept &= ~is_weak
         if is_kept.all():
             return events.moved(np.round(events.delay) * (model.jitter > 0)[events.atom])
         found = events.undelayed.where(is_kept)

@@ -46,15 +46,15 @@ def propose_atoms(
 
     cosines, _ = _match(windows, np.concatenate([candidates, known]))
     # The log-likelihood ratio of a match, if each clip has a noise level of its own.
-    gains, known_gains = np.split(
+    ratios, known_ratios = np.split(
         -np.log((1 - cosines**2).clip(0) + noise_shares), [len(candidates)], axis=1
     )
     # Under `positive_code`, an atom that started upside down would take many steps to turn.
     candidates[np.sum(cosines[:, : len(candidates)] ** 9, axis=0) < 0] *= -1
-    covered = np.c_[known_gains, -np.log1p(noise_shares)].max(axis=1)
+    covered = np.c_[known_ratios, -np.log1p(noise_shares)].max(axis=1)
     for atom in atoms:
-        best = np.maximum(gains, covered[:, None]).sum(axis=0).argmax()
-        atom[:], covered = candidates[best], np.maximum(covered, gains[:, best])
+        best = np.maximum(ratios, covered[:, None]).sum(axis=0).argmax()
+        atom[:], covered = candidates[best], np.maximum(covered, ratios[:, best])
     return atoms
 
 
@@ -63,19 +63,20 @@ def _loud_clips(signals: Sequence[Array], length: int, sigma: float) -> Array:
 
     If some stand clear of the noise, the rest are left out, or a rare waveform would be outvoted.
     """
-    half, found = length // 2 + 1, []
+    half, margin, found = length // 2 + 1, length // 4, []
     for signal in signals:
         energy = uniform_filter1d(uniform_filter1d(np.sum(signal**2, axis=1), half), half)
         peaks = np.flatnonzero(energy == maximum_filter1d(energy, 2 * half + 1))
-        peaks = peaks[(energy[peaks] > 0) & (peaks >= length) & (peaks < len(signal) - length)]
-        found += [(energy[peak], signal[peak - length // 2 - length // 4 :]) for peak in peaks]
+        for peak in peaks[(energy[peaks] > 0) & (peaks >= length) & (peaks < len(signal) - length)]:
+            if (clip := signal[peak - length // 2 - margin :][: length + 2 * margin]).any():
+                found.append((energy[peak], clip))
     found.sort(key=lambda pair: -pair[0])
-    n_channels = signals[0].shape[1]
-    clear = sigma**2 * n_channels * (1 + _CLEAR * (2 / half / n_channels) ** 0.5)
+    # Bursts raise sigma until only they stand clear of it, but they leave the low peaks alone.
+    n_channels, low_peak = signals[0].shape[1], found[3 * len(found) // 4][0] if found else 0
+    clear = min(sigma**2 * n_channels, low_peak) * (1 + _CLEAR * (2 / half / n_channels) ** 0.5)
     n_clear = sum(energy > clear for energy, _ in found)
     n_clips = min(n_clear if n_clear > 1 else len(found), _MOST_CLIPS)
-    clips = [rest[: length + 2 * (length // 4)] for _, rest in found[:n_clips]]
-    return np.array([clip for clip in clips if np.vdot(clip, clip) > 0], ndmin=3)
+    return np.array([clip for _, clip in found[:n_clips]])
 
 
 def _match(windows: Array, atoms: Array) -> tuple[Array, Array]:

@@ -39,7 +39,7 @@ def event_costs(moments: Array, sigma: float, n_positions: float = 1) -> Array:
     return places + counts * (1 + np.log1p((squares - means**2).clip(0) / sigma**2) / 2)
 
 
-class Rivals:
+class Redundancy:
     """Each atom, and the other atom that could best take over its events."""
 
     def __init__(self, state: State) -> None:
@@ -49,14 +49,14 @@ class Rivals:
         np.fill_diagonal(cosines, -1)
         self.rival, cosine = cosines.argmax(axis=1), cosines.max(axis=1).clip(0, 1)
         log_odds, cost = events.log_odds.clip(0), model.prices.cost / model.sigma**2
-        gains = np.minimum(log_odds, (log_odds + cost) * (1 - cosine[events.atom] ** 2))
+        losses = np.minimum(log_odds, (log_odds + cost) * (1 - cosine[events.atom] ** 2))
         own = size_moments(events, len(cosine))
         other = own[:, self.rival] * (cosine > _ALIKE)
         apart = event_costs(own, model.sigma) + event_costs(other, model.sigma)
         price = apart - event_costs(own + other, model.sigma) + model.atoms[0].size
         # In nats: what the atom's events would lose without it, less the cost of telling the two
         # apart, and less Akaike's price for its entries.
-        self.worth = np.bincount(events.atom, gains, len(cosine)) - price
+        self.worth = np.bincount(events.atom, losses, len(cosine)) - price
         # An atom with one event would be a copy of that stretch of the signal.
         self.worth[own[0] < 2] = -np.inf
 
@@ -80,10 +80,11 @@ class Rivals:
         cosine, across = self._direction(first, second)
         if not _ALIKE < cosine <= _SAME:
             return cosine > _SAME
-        (ours, rests), (theirs, others) = _rests(self.state, first), _rests(self.state, second)
-        forth = np.arctan(rests @ across / ours)
+        ours, residuals = _residuals_under(self.state, first)
+        theirs, others = _residuals_under(self.state, second)
+        forth = np.arctan((turns := residuals @ across) / ours)
         back = np.arctan(others @ self._direction(second, first)[1] / theirs)
-        if cosine < _CLOSE and np.mean((rests @ across) ** 2) < _VARIES * self.state.model.sigma**2:
+        if cosine < _CLOSE and np.mean(turns**2) < _VARIES * self.state.model.sigma**2:
             return False  # the noise alone may have filled the gap
         shapes, sizes = (forth, math.acos(cosine) - back), (np.log(ours**2), np.log(theirs**2))
         return not (_has_gap(*shapes) or _has_gap(*sizes))
@@ -103,23 +104,23 @@ def hidden_sources(state: State) -> Array:
     """Whitened atoms for the weaker group, wherever an atom's events fall into two."""
     atoms, found = state.model.whitened, []
     for atom in np.flatnonzero(state.counts >= _FEWEST_TO_SPLIT).tolist():
-        amplitudes, rests = _rests(state, atom)
-        sizes = np.linalg.norm(rests, axis=1)
-        rests *= np.minimum(np.median(sizes) / sizes.clip(1e-300), 1)[:, None]
-        directions = randomized_svd(rests, 2, random_state=0)[2]
-        for values in np.log(amplitudes**2), *(directions @ rests.T / amplitudes):
+        amplitudes, residuals = _residuals_under(state, atom)
+        sizes = np.linalg.norm(residuals, axis=1)
+        residuals *= np.minimum(np.median(sizes) / sizes.clip(1e-300), 1)[:, None]
+        directions = randomized_svd(residuals, 2, random_state=0)[2]
+        for values in np.log(amplitudes**2), *(directions @ residuals.T / amplitudes):
             group = _lower_group(values)
             if amplitudes**2 @ group > amplitudes**2 @ ~group:
                 group = ~group  # the atom already follows the other
             if _has_gap(values[group], values[~group]):
-                change = amplitudes[group] @ rests[group] / np.sum(amplitudes[group] ** 2)
+                change = amplitudes[group] @ residuals[group] / np.sum(amplitudes[group] ** 2)
                 found += [(group.sum(), atoms[atom] + change.reshape(atoms[atom].shape))]
                 break
     found.sort(key=lambda pair: -pair[0])
     return np.reshape([atom for _, atom in found], (-1, *atoms.shape[1:]))
 
 
-def _rests(state: State, atom: int) -> tuple[Array, Array]:
+def _residuals_under(state: State, atom: int) -> tuple[Array, Array]:
     """The amplitudes of some of an atom's events, and the residual under each, as a row."""
     model, stride, clips = state.model, int(state.counts[atom]) // _MOST_EVENTS + 1, []
     for events, residual in zip(state.events, state.residuals, strict=True):
@@ -127,8 +128,8 @@ def _rests(state: State, atom: int) -> tuple[Array, Array]:
         clips += [residual[starts[:, None] + np.arange(model.whitened.shape[1])]]
     own = state.all_events.where(np.flatnonzero(state.all_events.atom == atom)[::stride])
     numbers, delays = np.arange(len(own.atom)), own.delay * (model.jitter[atom] > 0)
-    rests = delayed(np.concatenate(clips)[::stride], numbers, -delays)
-    return own.amplitude, rests.reshape(len(rests), -1)
+    residuals = delayed(np.concatenate(clips)[::stride], numbers, -delays)
+    return own.amplitude, residuals.reshape(len(residuals), -1)
 
 
 def _lower_group(values: Array) -> Array:

@@ -144,6 +144,17 @@ def test_events_in_a_burst_of_noise_are_not_believed():
     assert_one_source(signal, times)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_bursts_louder_than_the_events_do_not_hide_those_elsewhere(seed):
+    rng = np.random.default_rng(seed)
+    times = np.arange(100, 7900, 100) + rng.integers(-30, 30, 78)
+    signal = hats(times, 3, 8000) + rng.normal(0, 0.05, 8000)
+    for start in 1050, 3550, 6050:  # each covers two events
+        signal[start : start + 200] += rng.normal(0, 1.5, 200)
+    events = learner(3, atom_length=32).fit(signal[None]).events(signal[None])
+    assert count_matches(events["peak"], times, 0.5) >= 70 and len(events) <= 78
+
+
 def test_log_odds_are_those_of_the_enumerated_model():
     planted = small(n_signals=1)
     model = with_atoms(planted.waveforms, fit_baseline=False, beta=5, sigma=0.15).fit(planted.X)
