@@ -109,7 +109,7 @@ def spams_atoms(X, penalty, epochs):
 
 
 def refit(atoms, train, **params):
-    return fit(train, dict_init=atoms, fit_dict=False, widths="learn", **params)
+    return fit(train, dict_init=atoms, fit_dict=False, center=True, widths="learn", **params)
 
 
 def tuned(learn, train):
