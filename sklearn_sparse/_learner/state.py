@@ -21,6 +21,8 @@ from .long_rows import Limit
 from .moments import Moments
 from .plan import Learned, Plan
 
+_LEAST_ANCHORING = 0.005  # so that an unused atom's width stops falling
+
 
 class Purpose(IntEnum):
     """Each use of random numbers has its own stream."""
@@ -98,6 +100,11 @@ class Stage:
         rms = state.scaled_moments.rms(state.center) if is_limited else np.inf
         has_heavy_tails = plan.has_spike or not state.density.log_concave
         return Limit(rms, is_search, has_heavy_tails, plan.unmixes)
+
+    @staticmethod
+    def anchoring(state: State, plan: Plan) -> float:
+        """The factor on what atoms and widths pay for leaving the warm-up's. See `widths`."""
+        return plan.crowding**2 - (0 if state.density.log_concave else 1 - _LEAST_ANCHORING)
 
 
 @dataclass(frozen=True, eq=False)

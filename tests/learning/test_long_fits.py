@@ -57,6 +57,16 @@ def test_wild_changes_that_cancel_do_not_pass_for_convergence(size, converged):
     )
 
 
+def test_heavy_tails_let_unused_atoms_narrow_but_not_vanish():
+    rng = np.random.default_rng(0)
+    rows = rng.standard_t(3, (1000, 6)) * [1, 1, 1, 0, 0, 0] + 0.05 * rng.normal(size=(1000, 6))
+    settings = {"dict_init": np.eye(6), "fit_dict": False, "widths": "learn", "tol": 0}
+    model = SparseCodingLearner(prior="generalized_gaussian", sigma=0.1, max_iter=150, **settings)
+    with pytest.warns(ConvergenceWarning):
+        unused = model.set_params(random_state=0).fit(rows).widths_[3:]
+    assert 1e-4 < unused.min() <= unused.max() < 0.01  # under the full anchor they stay at 0.037
+
+
 def test_an_unconverged_fit_warns_once_and_names_the_cure():
     with pytest.warns(ConvergenceWarning, match="Raise max_iter") as caught:
         model = learner(max_iter=7).fit(X)

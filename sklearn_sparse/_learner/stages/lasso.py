@@ -100,7 +100,7 @@ class LassoStage(Stage):
         if plan.learns.hyperparameters and is_time:
             # A posterior costs far more than a code, so it is found only every few steps.
             interval = max(int(schedule.usual_window(state, plan) / 10), 1)
-            batch, rules = Gradient.zero(*atoms.shape), (plan.learns, plan.crowding)
+            batch, rules = Gradient.zero(*atoms.shape), (plan.learns, self.anchoring(state, plan))
             if state.step % interval == 0:
                 index = np.sort(state.rng(Purpose.TUNING).permutation(index)[:_TUNING_ROWS])
                 batch, pair = batch_gradient(state, plan, data, index)

@@ -1,8 +1,8 @@
 """The final stage under a prior with a density: steps on the likelihood.
 
 The likelihood alone would undo the warm-up: it would spend rare atoms on copies of strong ones, for
-next to no gain. So the atoms are anchored, as their `widths` are. Each pays a small price for
-turning away from where this stage found it, and the more crowded they are, the higher that is.
+next to no improvement. So the atoms are anchored, as their `widths` are. Each pays a small price
+for turning away from where this stage found it, and the more crowded they are, the higher that is.
 
 A non-negative part is absent from many rows, which such a prior cannot say either. Those rows would
 turn a rare part, so its price is counted for each row that uses it.
@@ -58,7 +58,7 @@ class LikelihoodStage(Stage):
     def step(
         self, state: State, plan: Plan, data: Rows, index: Array, level: int
     ) -> tuple[State, list[GradientAt]]:
-        learns, crowding = plan.learns, plan.crowding
+        learns, anchoring = plan.learns, self.anchoring(state, plan)
         power, scales = state.scaled_moments.power(state.center), state.column_scales
         # Clipping at zero is a projection only without preconditioning. Parts overlap too much to
         # do without any.
@@ -78,7 +78,7 @@ class LikelihoodStage(Stage):
         if self._turns_atoms(plan):
             anchor, covariance = state.atoms * scales if anchor is None else anchor, prepared()
             gradient = batch.atoms * (state.widths[:, None] / batch.n_rows)
-            stiffness = _STIFFNESS * crowding**2 / self.use_rates
+            stiffness = _STIFFNESS * anchoring / self.use_rates
             gradient += stiffness * covariance.cosine_gradient(state.atoms, anchor / scales)
             rates = rate_at(level) * ~state.is_fixed
             is_free = learns.widths and (plan.unmixes or not plan.positive_dict)
@@ -89,8 +89,8 @@ class LikelihoodStage(Stage):
             new = new.with_widths(state.widths * norms, learns) if is_free else new
             gradients.append(schedule.atom_gradient(state.atoms, gradient, scales))
         if learns.hyperparameters:
-            new, tuning = hyperparameters.update(new, learns, crowding, tuning, batch, pair, level)
-            gradients += hyperparameters.gradients(state, learns, crowding, batch, tuning)
+            new, tuning = hyperparameters.update(new, learns, anchoring, tuning, batch, pair, level)
+            gradients += hyperparameters.gradients(state, learns, anchoring, batch, tuning)
         stage = replace(self, anchor=anchor, momentum=momentum, tuning=tuning)
         return replace(new, stage=stage), gradients
 

@@ -58,7 +58,7 @@ def neighbours(density: Density, learns: Learned) -> Neighbours:
 
 
 def gradients(
-    state: State, learns: Learned, crowding: float, batch: Gradient, memory: Memory
+    state: State, learns: Learned, anchoring: float, batch: Gradient, memory: Memory
 ) -> list[GradientAt]:
     """In everything that `update` moves."""
     expected = batch.width_expected.sum()
@@ -76,7 +76,7 @@ def gradients(
     if learns.widths:
         excess = (batch.width_observed - batch.width_expected) / batch.n_rows
         if memory.anchor and batch.width_expected.any():
-            excess += memory.anchor.gradient(_anchored_widths(state, memory.anchor), crowding)
+            excess += memory.anchor.gradient(_anchored_widths(state, memory.anchor), anchoring)
         found.append(GradientAt(np.log(state.widths), excess))
     return found
 
@@ -112,7 +112,7 @@ def _leaves_range(density: Density, before: Density, spread: float) -> bool:
 def update(
     state: State,
     learns: Learned,
-    crowding: float,
+    anchoring: float,
     memory: Memory,
     batch: Gradient,
     pair: Neighbours,
@@ -142,7 +142,7 @@ def update(
         anchor = anchor.at(level)
         factors = widths.step_factors(batch, rate)
         factors *= anchor.step_factors(
-            _anchored_widths(state, anchor) * factors, crowding, batch, rate
+            _anchored_widths(state, anchor) * factors, anchoring, batch, rate
         )
         state = state.with_widths(state.widths * factors, learns)
     return state, Memory(square, anchor)

@@ -1,9 +1,12 @@
 """The width of each atom's prior.
 
-A prior without exact zeros cannot say "rare but large", so the likelihood narrows a rare atom until
-it switches off, for next to no gain. So widths are *anchored*: they pay a price for leaving their
-first values. Where rows determine a code well, that is negligible. The more atoms share a feature,
-the less a row says of each, and the more the anchor counts.
+A log-concave prior cannot say "rare but large", so the likelihood narrows a rare atom until it
+switches off, for next to no improvement. So widths are *anchored*: they pay a price for leaving
+their first values. Where rows determine a code well, that is negligible. The more atoms share a
+feature, the less a row says of each, and the more the anchor counts.
+
+Heavy tails can say it, and pay for little but crowding. With a learned sigma, the full price would
+cost them one or two nats a row, and several times the steps.
 """
 
 from __future__ import annotations
@@ -54,13 +57,13 @@ class Anchor(NamedTuple):
     def at(self, level: int) -> Anchor:
         return self._replace(level=min(max(level, self.level), len(_STIFFNESS) - 1))
 
-    def gradient(self, widths: Array, crowding: float) -> Array:
+    def gradient(self, widths: Array, anchoring: float) -> Array:
         """Of minus the price, in the logarithms of the widths. Their common factor is free."""
         drift = np.log(widths / self.widths)
-        return _STIFFNESS[self.level] * crowding**2 * (drift.mean() - drift)
+        return _STIFFNESS[self.level] * anchoring * (drift.mean() - drift)
 
-    def step_factors(self, widths: Array, crowding: float, batch: Gradient, rate: float) -> Array:
+    def step_factors(self, widths: Array, anchoring: float, batch: Gradient, rate: float) -> Array:
         """A step as long as the likelihood's, but implicit, so a stiff anchor cannot overshoot."""
         curvatures = 2 * np.abs(batch.width_expected) / batch.n_rows
-        curvatures += rate * _STIFFNESS[self.level] * crowding**2
-        return np.exp(rate * self.gradient(widths, crowding) / curvatures)
+        curvatures += rate * _STIFFNESS[self.level] * anchoring
+        return np.exp(rate * self.gradient(widths, anchoring) / curvatures)
