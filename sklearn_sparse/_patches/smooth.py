@@ -10,6 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from .._types import Array
+from .._vectors import conjugate_gradients
 from . import grid
 from .grid import Box
 
@@ -40,7 +41,7 @@ def least_curvature(stack: Array, free: Array) -> Array:
     """Move the `free` entries to lower the squared Laplacian, by conjugate gradients.
 
     The steps are few, so the middle of a large hole stays where it was, and does not overshoot.
-    Every item and channel takes its own, all at once: SciPy's solver would need a call for each.
+    Every item and channel takes its own, and stops by itself.
     """
     axes = grid.spatial_axes(stack)
 
@@ -50,18 +51,12 @@ def least_curvature(stack: Array, free: Array) -> Array:
     def dot(first: Array, second: Array) -> Array:
         return np.sum(first * second, axes, keepdims=True)
 
-    direction = residual = -gradient(stack)
-    size = dot(residual, residual)
-    goal = _TOLERANCE**2 * size
-    for _ in range(_MOST_STEPS):
-        if not (is_moving := size > goal).any():
-            break
-        change = gradient(direction)
-        step = is_moving * size / np.where(is_moving, dot(direction, change), 1)
-        stack, residual = stack + step * direction, residual - step * change
-        before, size = np.where(is_moving, size, np.inf), dot(residual, residual)
-        direction = residual + size / before * direction
-    return stack
+    def unfinished(residuals: Array) -> Array:
+        return residuals * (dot(residuals, residuals) > goal)
+
+    downhill = -gradient(stack)
+    goal = _TOLERANCE**2 * dot(downhill, downhill)
+    return stack + conjugate_gradients(gradient, unfinished, downhill, _MOST_STEPS, dot)
 
 
 def thumbnail(stack: Array, fallback: Array) -> tuple[Array, int]:
