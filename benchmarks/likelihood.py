@@ -20,7 +20,7 @@ from .datasets import plain_patches, whitened_patches
 from .mixture import fit_mixture
 from .report import header, row
 
-SEED = 20  # no constant of the library was chosen on it
+SEED = 21  # no constant of the library was chosen on it
 N_PATCHES = size((20_000, 2000), (300, 20))  # for training and for testing
 AUDITED = size(40, 4)
 MIXTURE_SIZES = few((1, 2, 3, 5, 7, 10, 14, 20, 28, 40, 56, 80))
