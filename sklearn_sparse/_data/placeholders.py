@@ -44,7 +44,7 @@ class Placeholders(NamedTuple):
 
     @classmethod
     def none(cls, n_columns: int) -> Placeholders:
-        """Masks nothing, now or after any update."""
+        """Masks nothing."""
         high = np.full(n_columns, np.inf)
         return cls(-high, high, np.zeros(n_columns), np.zeros(0))
 
@@ -88,7 +88,8 @@ class Placeholders(NamedTuple):
         is_suspect = self._is_far_for_a_code(ends) | self.is_far(ends)
         if not (is_new := (~is_near | is_suspect).any(axis=0)).any():
             return self
-        if not (is_suspect | np.isnan(self.centre))[:, is_new].any():  # a tail has only grown
+        needs_search = (is_suspect | np.isnan(self.centre))[:, is_new].any()
+        if not (needs_search or self._is_listed(ends).any()):  # a tail of real values has grown
             return self.merge(self._replace(low=ends[0], high=ends[1]))._rounded()
         ranges = np.array(self[:3])
         found = self.of_columns(is_new)._with_rows(rows[:, is_new])

@@ -80,6 +80,13 @@ def test_a_stream_that_starts_with_nothing_but_placeholders():
         np.testing.assert_array_equal(mask, rows == -9999)
 
 
+def test_a_code_that_could_be_a_reading_does_not_hide_a_later_placeholder():
+    rows = np.random.default_rng(0).uniform(10, 48, (768, 2))
+    rows[300:303, 0], rows[600:609, 0] = 99, 888
+    for mask in masks(rows):
+        np.testing.assert_array_equal(mask, rows == 888)
+
+
 def test_a_pass_finds_what_the_sample_lacks():
     rows = np.tile(X, (20, 1))
     rows[30_001, 2], rows[777, 5], rows[20_000:20_070, 7] = -9999, 5000, 1234.5
