@@ -82,6 +82,7 @@ def map_blocks(
     def work() -> None:
         try:
             for start in waiting:
+                stop_if_interrupted()
                 results[start] = function(slice(start, start + block_size))
         finally:
             deque(waiting, maxlen=0)  # after an error, no thread begins another block

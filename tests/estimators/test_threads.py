@@ -16,8 +16,8 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from sklearn_sparse import PatchFeatures, SparseCodingImputer, SparseCodingLearner, _blas
-from sklearn_sparse._parallel import map_blocks, thread_count
+from sklearn_sparse import PatchFeatures, SparseCodingImputer, SparseCodingLearner, _blas, _parallel
+from sklearn_sparse._parallel import in_background, map_blocks, thread_count
 from tests.helpers import fixed, planted, with_holes
 
 X = planted(5000, 12, 40, 0.2, density=0.1)[0]
@@ -231,6 +231,25 @@ has_begun.wait()
 
 def test_a_fit_may_outlive_the_main_thread():
     assert subprocess.check_output([sys.executable, "-c", AFTER_MAIN], text=True) == "True\n"
+
+
+def test_ctrl_c_while_the_threads_start_ends_the_work(monkeypatch):
+    has_begun, begun = threading.Event(), []
+
+    def start_and_interrupt(work, n_jobs):
+        in_background(work, n_jobs)
+        assert has_begun.wait(60)
+        raise KeyboardInterrupt
+
+    def until_interrupted(block):
+        begun.append(block.start)
+        has_begun.set()
+        _parallel._THIS_THREAD.stop.wait(60)
+
+    monkeypatch.setattr(_parallel, "in_background", start_and_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        map_blocks(until_interrupted, 10, 1, n_jobs=2)
+    assert begun == [0]
 
 
 ENDLESS = """
