@@ -71,5 +71,6 @@ def _rounding(values: Array) -> Array:
     """Half of each channel's smallest step. It is less for pulses that are just on or off."""
     steps = np.diff(np.sort(values, axis=0), axis=0)
     smallest = np.min(steps, axis=0, where=steps > 0, initial=np.inf)
-    n_counts = np.max(np.nansum(steps, axis=0) / smallest)
+    with np.errstate(over="ignore"):
+        n_counts = np.max(np.nansum(steps, axis=0) / smallest)
     return np.nan_to_num(smallest, posinf=0) / 2 * min(n_counts / _FEWEST_COUNTS, 1)

@@ -15,6 +15,7 @@ _LOUDEST = 4  # clips that are always among them
 _LEAST_NOISE = 0.02  # the share of a clip's energy that is taken to be noise
 _MATCHES = 12  # clips that are averaged into a candidate
 _CLEAR = 6  # deviations of the noise's energy
+_SILENT = 1e-200  # a clip's energy that is too small to divide by, as far out on a pulse's tail
 _ROUNDS = 2  # of matching and averaging
 
 
@@ -68,7 +69,8 @@ def _loud_clips(signals: Sequence[Array], length: int, sigma: float) -> Array:
         energy = uniform_filter1d(uniform_filter1d(np.sum(signal**2, axis=1), half), half)
         peaks = np.flatnonzero(energy == maximum_filter1d(energy, 2 * half + 1))
         for peak in peaks[(energy[peaks] > 0) & (peaks >= length) & (peaks < len(signal) - length)]:
-            if (clip := signal[peak - length // 2 - margin :][: length + 2 * margin]).any():
+            clip = signal[peak - length // 2 - margin :][: length + 2 * margin]
+            if np.vdot(clip, clip) > _SILENT:
                 found.append((energy[peak], clip))
     found.sort(key=lambda pair: -pair[0])
     # Bursts raise sigma until only they stand clear of it, but they leave the low peaks alone.

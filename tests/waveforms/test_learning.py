@@ -75,6 +75,15 @@ def test_a_signal_without_noise():
     assert_recovered(PLANTED, learner().fit(PLANTED.clean), PLANTED.clean)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_noiseless_pulses_whose_tails_underflow():
+    peaks = np.arange(200, 3000, 300)
+    pulses = np.exp(-((np.arange(3000) - peaks[:, None]) ** 2) / 32)
+    X = [np.random.default_rng(0).uniform(0.3, 1, len(peaks)) @ pulses]
+    events = learner(1, atom_length=32, fit_baseline=False).fit(X).events(X)
+    np.testing.assert_allclose(events["peak"], peaks, atol=0.5)
+
+
 def test_flat_stretches_do_not_lower_the_noise_level():
     X = np.c_[PLANTED.X, np.zeros((4, 3000))]
     model = learner().fit(X)
