@@ -52,7 +52,8 @@ class Objective(NamedTuple):
         if is_scarce and len(sample) <= n_atoms:  # an atom for each row is the optimum
             return sample
         rank = min(n_atoms, *sample.shape)
-        _, sizes, axes = randomized_svd(sample, rank, n_iter=2, random_state=self.seed)
+        unit = np.ldexp(1.0, np.frexp(np.abs(sample).max())[1])  # the SVD takes fifth powers
+        _, sizes, axes = randomized_svd(sample / unit, rank, n_iter=2, random_state=self.seed)
         if is_scarce and n_atoms < sample.shape[1] and not self.positive_code:
             return axes
         level = sizes[int(_EVENED_SHARE * np.count_nonzero(sizes > 1e-6 * sizes[0]))]

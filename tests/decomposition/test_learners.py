@@ -87,6 +87,16 @@ def test_degenerate_rows_give_unit_atoms(learner, rows):
     np.testing.assert_allclose(np.linalg.norm(atoms, axis=1), np.ones(3))
 
 
+@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize("unit", [1e-100, 1e90])
+def test_the_atoms_do_not_depend_on_the_unit(learner, unit):
+    plain, scaled = (
+        learner(16, alpha=0.3 * each, max_iter=2, random_state=0).fit(each * X).components_
+        for each in (1, unit)
+    )
+    np.testing.assert_allclose(scaled, plain, atol=1e-9)
+
+
 @pytest.mark.parametrize("overshoot", [1.5, 20])
 def test_the_error_is_the_objective_and_never_rises(overshoot, monkeypatch):
     monkeypatch.setattr(least_squares, "_OVERSHOOT", overshoot)
