@@ -3,6 +3,7 @@
 The likelihood alone would undo the warm-up: it would spend rare atoms on copies of strong ones, for
 next to no improvement. So the atoms are anchored, as their `widths` are. Each pays a small price
 for turning away from where this stage found it, and the more crowded they are, the higher that is.
+Under heavy tails they pay for little but crowding.
 
 A non-negative part is absent from many rows, which such a prior cannot say either. Those rows would
 turn a rare part, so its price is counted for each row that uses it.
@@ -68,13 +69,8 @@ class LikelihoodStage(Stage):
         prepared = in_background(prepare, plan.n_jobs if self._turns_atoms(plan) else 1)
         batch, pair = batch_gradient(state, plan, data, index)
 
-        new, anchor, momentum, tuning, gradients = (
-            state,
-            self.anchor,
-            self.momentum,
-            self.tuning,
-            [],
-        )
+        anchor, momentum, tuning = self.anchor, self.momentum, self.tuning
+        new, gradients = state, []
         if self._turns_atoms(plan):
             anchor, covariance = state.atoms * scales if anchor is None else anchor, prepared()
             gradient = batch.atoms * (state.widths[:, None] / batch.n_rows)

@@ -28,7 +28,8 @@ def refit(
         (SᵀS + diag(μ + inertia)) Δ = SᵀR − diag(μ) B
 
     where ``μ_j = b_j · (SᵀR)_j`` keeps atom `j` of unit length. The diagonal dominates, so a few
-    steps of conjugate gradients are enough. The record gains the batch's inertia.
+    steps of conjugate gradients are enough. Returns the atoms, and the record with the batch's
+    inertia added.
     """
     if not batch.energies.any():
         return atoms, record

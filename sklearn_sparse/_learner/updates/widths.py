@@ -5,8 +5,9 @@ switches off, for next to no improvement. So widths are *anchored*: they pay a p
 their first values. Where rows determine a code well, that is negligible. The more atoms share a
 feature, the less a row says of each, and the more the anchor counts.
 
-Heavy tails can say it, and pay for little but crowding. With a learned sigma, the full price would
-cost them one or two nats a row, and several times the steps.
+A heavy-tailed prior can say "rare but large", so its widths are barely anchored unless the atoms
+are crowded. With a learned sigma, the full price would cost one or two nats a row, and several
+times the steps.
 """
 
 from __future__ import annotations
