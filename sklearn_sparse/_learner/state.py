@@ -104,7 +104,8 @@ class Stage:
     @staticmethod
     def anchoring(state: State, plan: Plan) -> float:
         """The factor on what atoms and widths pay for leaving the warm-up's. See `widths`."""
-        return plan.crowding**2 - (0 if state.density.log_concave else 1 - _LEAST_ANCHORING)
+        needs_anchor = state.density.log_concave or plan.learns.shape
+        return plan.crowding**2 - (0 if needs_anchor else 1 - _LEAST_ANCHORING)
 
 
 @dataclass(frozen=True, eq=False)

@@ -67,6 +67,14 @@ def test_heavy_tails_let_unused_atoms_narrow_but_not_vanish():
     assert 1e-4 < unused.min() <= unused.max() < 0.01  # under the full anchor they stay at 0.037
 
 
+def test_a_learned_shape_does_not_let_unused_atoms_vanish():
+    rng = np.random.default_rng(0)
+    codes = rng.laplace(size=(40_000, 6)) * (rng.random((40_000, 6)) < [0.3, 0.3, 0, 0, 0, 0])
+    settings = {"dict_init": np.eye(6), "fit_dict": False, "widths": "learn", "random_state": 0}
+    model = SparseCodingLearner(prior="cauchy", sigma=0.1, **settings)
+    assert model.partial_fit(codes + 0.05 * rng.normal(size=codes.shape)).widths_.min() > 0.01
+
+
 def test_an_unconverged_fit_warns_once_and_names_the_cure():
     with pytest.warns(ConvergenceWarning, match="Raise max_iter") as caught:
         model = learner(max_iter=7).fit(X)

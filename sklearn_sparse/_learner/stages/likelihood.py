@@ -3,7 +3,7 @@
 The likelihood alone would undo the warm-up: it would spend rare atoms on copies of strong ones, for
 next to no improvement. So the atoms are anchored, as their `widths` are. Each pays a small price
 for turning away from where this stage found it, and the more crowded they are, the higher that is.
-Under heavy tails they pay for little but crowding.
+Under heavy tails of a fixed shape they pay for little but crowding.
 
 A non-negative part is absent from many rows, which such a prior cannot say either. Those rows would
 turn a rare part, so its price is counted for each row that uses it.

@@ -7,7 +7,8 @@ feature, the less a row says of each, and the more the anchor counts.
 
 A heavy-tailed prior can say "rare but large", so its widths are barely anchored unless the atoms
 are crowded. With a learned sigma, the full price would cost one or two nats a row, and several
-times the steps.
+times the steps. A prior whose shape is learned pays it all the same: its tails would grow heavier
+as the unused atoms narrow, until the model is worse and its gradient unreliable.
 """
 
 from __future__ import annotations
