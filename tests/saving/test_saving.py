@@ -158,6 +158,8 @@ FORMAT_2 = pickle.loads((SAVED / "format_2.pickle").read_bytes())
 FORMAT_3 = pickle.loads(lzma.decompress((SAVED / "format_3.pickle.xz").read_bytes()))
 FORMAT_3 |= pickle.loads(lzma.decompress((SAVED / "format_3_kinds.pickle.xz").read_bytes()))
 RECORDS = FORMAT_2 | {f"{kind}, format 3": record for kind, record in FORMAT_3.items()}
+FORMAT_4 = pickle.loads(lzma.decompress((SAVED / "format_4.pickle.xz").read_bytes()))
+RECORDS |= {f"{kind}, format 4": record for kind, record in FORMAT_4.items()}
 LATER_ATTRIBUTES = {
     "patch_features": ["channel_groups_", "channel_scales_"],
     "patch_restorer": [
@@ -175,7 +177,7 @@ LATER_ATTRIBUTES |= dict.fromkeys(
 
 @pytest.mark.filterwarnings("ignore:Skipping features")
 @pytest.mark.parametrize("kind", RECORDS)
-def test_a_model_of_format_2_or_3_loads_whole_and_keeps_its_results(kind):
+def test_a_model_of_format_2_or_later_loads_whole_and_keeps_its_results(kind):
     record = RECORDS[kind]
     model, rows = pickle.loads(record["model"]), np.array(record["rows"])
     public, defaults = {name for name in vars(model) if name[0] != "_"}, type(model)().get_params()
@@ -223,6 +225,9 @@ def test_the_fixtures_cover_every_estimator_and_every_stage():
     saved = b"".join(record["model"] for record in FORMAT_3.values())
     stages = ["warm-up", "map", "marginal", "em", "lasso", "support warm-up", "support"]
     for name in [*(cls.__name__ for cls in ESTIMATOR_CLASSES), *stages, "gain prior"]:
+        assert name.encode() in saved
+    saved = b"".join(record["model"] for record in FORMAT_4.values())
+    for name in [*(cls.__name__ for cls in ESTIMATOR_CLASSES), *saved_state._STAGES]:
         assert name.encode() in saved
 
 
