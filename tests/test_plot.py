@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -83,6 +84,23 @@ def test_atoms_can_be_ordered_by_explained_variance(model):
     assert list(shares[numbers]) == sorted(shares, reverse=True) and numbers != sorted(numbers)
     for line, atom in zip(ax.lines, model.components_[numbers], strict=True):
         assert np.corrcoef(line.get_ydata(), atom)[0, 1] == pytest.approx(1)
+
+
+def test_a_tiny_negative_share_is_labelled_as_zero(model):
+    model = copy(model)
+    model.explained_variance_ratio_ = np.array([-1e-5, 0.25, -0.002, 0.5, 1e-5])
+    labels = texts(plot_atoms(model, order="variance").get_yticklabels())
+    assert labels == ["3: 50.0%", "1: 25.0%", "4: 0.0%", "0: 0.0%", "2: -0.2%"]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")  # of a layout that has no room left
+def test_long_names_keep_both_ends_on_one_line():
+    names = ["first " + "word " * 40 + end for end in "ab"] + ["two\nlines", "x" * 50]
+    ax = plot_atoms(np.eye(4), x=names, ax=pyplot.subplots(layout="constrained")[1])
+    ax.figure.draw_without_rendering()
+    first, second, *others = texts(ax.get_yticklabels())
+    assert first.startswith("first word") and first.endswith("word a") and second.endswith("word b")
+    assert others == ["two lines", "x" * 50]
 
 
 def test_a_searched_pipeline_is_drawn_as_its_learner_with_the_tables_names():

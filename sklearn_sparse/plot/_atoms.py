@@ -126,7 +126,8 @@ def _arrange(n_atoms: int, found: Found | None, order: str) -> tuple[Array, list
         raise ValueError("order='variance' needs a learner with explained_variance_ratio_.")
     shares = found.learner.explained_variance_ratio_
     numbers = np.argsort(-shares, kind="stable")
-    return numbers, [f"{number}: {shares[number]:.1%}" for number in numbers]
+    rounded = shares.round(3) + 0.0  # the sum turns -0.0 into 0.0
+    return numbers, [f"{number}: {rounded[number]:.1%}" for number in numbers]
 
 
 def _picture_shape(found: Found) -> tuple[int, ...] | None:
@@ -149,10 +150,7 @@ def _read_x(x: ArrayLike | None, n_features: int) -> Array:
     """Numbers or strings."""
     values = np.arange(n_features) if x is None else np.asarray(x)
     if values.shape != (n_features,):
-        raise ValueError(
-            f"x must hold {n_features} numbers or names, one for each feature, "
-            f"got an array of shape {values.shape}."
-        )
+        raise ValueError(f"x must hold {n_features} numbers or names, got shape {values.shape}.")
     if values.dtype.kind not in "iuf":
         return values.astype(str)
     if not np.isfinite(values).all():
@@ -192,7 +190,9 @@ def _draw_heat_map(
     gap = 1 + max(map(len, labels)) / 2  # in cells, for the labels
     tops = (len(kept) + gap) * np.arange(math.ceil(len(atoms) / n_columns))
     bottom = tops[-1] + len(kept)
-    width = n_columns + max(len(str(name)) for name in names[kept]) / 2
+    shown = [" ".join(str(name).split()) for name in names[kept]]  # each on one line
+    shown = [name if len(name) <= 50 else f"{name[:29]}…{name[-20:]}" for name in shown]
+    width = n_columns + max(map(len, shown)) / 2
     ax = given_or_new(ax, (_CELL_INCHES * width + 2.5, _CELL_INCHES * (bottom + gap) + 1))
     for top, first in zip(tops, range(0, len(atoms), n_columns), strict=True):
         band = atoms[first : first + n_columns, kept]
@@ -201,7 +201,7 @@ def _draw_heat_map(
         for column, label in enumerate(labels[first : first + n_columns]):
             ax.text(column + 0.5, top - 0.2, label, rotation=90, ha="center", va="bottom", size=7)
     rows = np.add.outer(tops, np.arange(len(kept)) + 0.5).ravel()
-    ax.set_yticks(rows, np.tile(names[kept], len(tops)), size=8, **AS_TEXT)
+    ax.set_yticks(rows, shown * len(tops), size=8, **AS_TEXT)
     ax.set(xlabel="atom", xticks=[], xlim=(0, n_columns), ylim=(bottom, -gap), frame_on=False)
     if len(kept) < len(names):
         ax.set_ylabel(f"the strongest {len(kept)} of {len(names):,} features")
