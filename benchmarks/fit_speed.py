@@ -111,6 +111,16 @@ def overheads(train, test):
             compare(f"`fit` on a Dask array of {len(rows):,} rows", "in memory", *calls)
 
 
+def second_thread(train, many):
+    """By turns, and apart from SPAMS, whose idle threads keep spinning for a while."""
+    header("Two threads beside one", "Fit", "Seconds on one", "Speed-up")
+    lasso = {"beta": 0.15, "sigma": 1, "center": False, "fit_method": "map"}
+    for name, rows, params in (("default", train, {}), ("MAP", many, lasso)):
+        fits = (partial(learner(n_jobs=threads, **params).fit, rows) for threads in (1, 2))
+        (one, two), _ = race(*fits, repeats=3 * REPEATS)
+        row(name, f"{one:.2f}", f"{one / two:.2f}")
+
+
 def map_fit(train, test):
     """Ours stops at the first count of steps that reaches SPAMS's objective, or by itself."""
     header(
@@ -149,6 +159,7 @@ def main():
     X, held_out = np.split(X, [size(100_000, 300)])
     train, test = X[:20_000], held_out[:2000]
     load_kernels(train)
+    second_thread(train, X)
     with threadpool_limits(2, user_api="openmp"):  # SPAMS sets its own count through numThreads
         marginal_fits(train, test)
         map_fit(X, held_out)
