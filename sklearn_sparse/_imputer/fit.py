@@ -98,6 +98,8 @@ def _fit_wide(rows: Array, rng: np.random.Generator, on_step: Callable[[], objec
     estimate, spread = validation.choose_wide(rows, rng, on_step)
     for _ in range(_FINAL_STEPS):
         completion = wide.complete(estimate, rows)
-        estimate = wide.update(completion, len(estimate.atoms))
+        # The noise stays as it was when the spread was measured. With nearly as many atoms as a
+        # column has entries, a few more entries would change it several times over.
+        estimate = wide.update(completion, len(estimate.atoms))._replace(sigma=estimate.sigma)
         on_step()
     return estimate, spread, completion.rows

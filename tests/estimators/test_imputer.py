@@ -205,6 +205,17 @@ def test_a_wide_table_nears_the_truth_without_forming_its_covariance(n_columns, 
     assert 0.86 < np.mean((np.abs(filled - truth) < 1.645 * std)[np.isnan(X)]) < 0.94
 
 
+@pytest.mark.parametrize("share", [0.05, 0.1])
+def test_intervals_hold_with_nearly_as_many_atoms_as_a_column_has_entries(share):
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=(20, 12)) @ rng.normal(size=(12, 600)) + rng.normal(0, 0.1, (20, 600))
+    X = with_holes(truth, share)
+    learner = SparseCodingImputer(random_state=0).fit(X).learner_
+    filled, std = learner.impute(X, return_std=True)
+    assert len(learner.components_) >= 12
+    assert 0.86 < np.mean((np.abs(filled - truth) < 1.645 * std)[np.isnan(X)]) < 0.98
+
+
 def frame():
     table = pd.DataFrame(X[:60, :4], columns=list("abcd"), index=np.arange(60) * 2 + 7)
     return table.assign(b=WINE[:60, 1], never=np.nan, count=pd.array([1, pd.NA, 3] * 20, "Int64"))
