@@ -18,7 +18,6 @@ from .filling import evidence
 
 _MAX_ROWS = 20_000  # a longer table is sampled
 _MAX_WIDE_ENTRIES = 2**23  # and so is a wide one that has more entries than this
-_ALWAYS_NARROW = 256  # columns, up to which the full covariance is cheap however few the rows
 _STRAYS, _LONGEST = 0.005, 1.5  # a share of the rows, and their limit in lengths of the next one
 _FINAL_STEPS = 3  # of EM, once the hidden entries are back
 _CONSTANT_SIGMA = 1e-9  # as a share of the column's value. The model needs some noise everywhere.
@@ -43,7 +42,7 @@ def fit_table(
 ) -> TableModel:
     """Every column must have an observed entry."""
     rng = np.random.default_rng(seed)
-    is_wide = data.n_features > np.clip(data.n_rows, _ALWAYS_NARROW, MAX_FEATURES)
+    is_wide = data.n_features > min(data.n_rows, MAX_FEATURES)
     n_rows = max(_MAX_WIDE_ENTRIES // data.n_features, 256) if is_wide else _MAX_ROWS
     usable = partial(evidence, placeholders)
     sizes = data.fold(lambda rows, _: np.fmax.reduce(np.abs(usable(rows))), np.fmax, None)
@@ -85,21 +84,23 @@ def _shrink_strays(rows: Array) -> Array:
 
 
 def _fit_narrow(rows: Array, rng: np.random.Generator, on_step: Callable[[], object]) -> _Fit:
-    shrinkage, n_atoms, spread, estimate = validation.choose(rows, rng, on_step)
+    shrinkage, n_atoms, spread_for, estimate = validation.choose(rows, rng, on_step)
     completion = covariance.complete(estimate, rows)
     for _ in range(_FINAL_STEPS):
         completion = covariance.complete(covariance.update(completion, shrinkage, n_atoms), rows)
         on_step()
-    mean, full, _ridge = covariance.update(completion, shrinkage)
-    return wide.Estimate(mean, *Factors(full).split(n_atoms)), spread, completion.rows
+    final = covariance.update(completion, shrinkage)
+    factors = Factors(final.covariance)
+    spread = spread_for(final._replace(covariance=factors.covariance(n_atoms)))
+    return wide.Estimate(final.mean, *factors.split(n_atoms)), spread, completion.rows
 
 
 def _fit_wide(rows: Array, rng: np.random.Generator, on_step: Callable[[], object]) -> _Fit:
-    estimate, spread = validation.choose_wide(rows, rng, on_step)
+    estimate, spread_for = validation.choose_wide(rows, rng, on_step)
     for _ in range(_FINAL_STEPS):
         completion = wide.complete(estimate, rows)
-        # The noise stays as it was when the spread was measured. With nearly as many atoms as a
-        # column has entries, a few more entries would change it several times over.
+        # The noise stays as validation left it. With nearly as many atoms as a column has
+        # entries, a new estimate would be far too small, and the holes would be filled worse.
         estimate = wide.update(completion, len(estimate.atoms))._replace(sigma=estimate.sigma)
         on_step()
-    return estimate, spread, completion.rows
+    return estimate, spread_for(estimate), completion.rows

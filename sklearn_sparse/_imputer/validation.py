@@ -33,6 +33,7 @@ class _Trial(NamedTuple):
     estimates: list[Any]  # these two are of `covariance` or of `wide`
     completions: list[Any]
     error: float  # the RMS over the hidden entries
+    std: Array  # of each hidden entry
     z_scores: Array
 
 
@@ -61,7 +62,7 @@ class _Folds:
         errors = np.concatenate([each.rows.flat[hidden] for each, hidden in pairs]) - self.truth
         std = np.concatenate([each.std.flat[hidden] for each, hidden in pairs])
         self.on_step()
-        return _Trial(estimates, found, float(np.sqrt(np.mean(errors**2))), errors / std)
+        return _Trial(estimates, found, float(np.sqrt(np.mean(errors**2))), std, errors / std)
 
     def improve(self, trial: _Trial, update: Callable[[Any], Any], steps: int) -> _Trial:
         """Take steps of EM for as long as they pay."""
@@ -72,24 +73,30 @@ class _Folds:
                 break
         return trial
 
-    def spread(self, trial: _Trial) -> float:
-        return _spread(trial.z_scores) * _allowance(self.entries_per_column)
+    def spread(self, trial: _Trial, final: Any) -> float:
+        """The factor on the deviations of `final`, which has gone on to learn from all entries.
+
+        Its errors on the hidden ones mean nothing by then, and its deviations may have moved.
+        So they are brought to the size that suited the trial's errors.
+        """
+        change = np.median(self.evaluate([final] * len(self.tables)).std / trial.std)
+        return _spread(trial.z_scores) * _allowance(self.entries_per_column) / float(change)
 
 
 def choose(
     rows: Array, rng: np.random.Generator, on_step: Callable[[], object]
-) -> tuple[float, int, float, Estimate]:
-    """The shrinkage, the atoms, the factor on every deviation, and an estimate to go on from."""
+) -> tuple[float, int, Callable[[Estimate], float], Estimate]:
+    """The shrinkage, the atoms, the spread for a final estimate, and an estimate to go on from."""
     folds = _Folds(rows, covariance.complete, rng, on_step)
     shrinkage, trial = _choose_shrinkage(folds)
     n_atoms, trial = _choose_size(folds, trial)
     trial = folds.improve(trial, _em_step(shrinkage, n_atoms), _MAX_STEPS)
-    return shrinkage, n_atoms, folds.spread(trial), trial.estimates[0]
+    return shrinkage, n_atoms, partial(folds.spread, trial), trial.estimates[0]
 
 
 def choose_wide(
     rows: Array, rng: np.random.Generator, on_step: Callable[[], object]
-) -> tuple[wide.Estimate, float]:
+) -> tuple[wide.Estimate, Callable[[wide.Estimate], float]]:
     """Add atoms, half as many again each time, until it fails twice running. Also the spread."""
     folds = _Folds(rows, wide.complete, rng, on_step)
     start = folds.evaluate([wide.independent(rows.shape[1])] * len(folds.tables))
@@ -99,7 +106,7 @@ def choose_wide(
         trial = folds.improve(best, partial(wide.update, n_atoms=n_atoms), _MAX_STEPS)
         pays = trial.error < (1 - _SIZE_TOLERANCE) * best.error
         best, n_failures = (trial, 0) if pays else (best, n_failures + 1)
-    return best.estimates[0], folds.spread(best)
+    return best.estimates[0], partial(folds.spread, best)
 
 
 def _em_step(shrinkage: float, n_atoms: int | None = None) -> Callable[[Any], Estimate]:

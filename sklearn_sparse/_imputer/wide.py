@@ -1,4 +1,4 @@
-"""A few atoms plus noise for standardised columns whose covariance is too large to form.
+"""A few atoms plus noise for standardised columns that are too many for a full covariance.
 
 Each step fills the missing entries from the current model, and takes the next model from the
 filled table's strongest principal axes, with each column measured in its own noise. The cost is

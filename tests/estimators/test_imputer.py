@@ -216,6 +216,26 @@ def test_intervals_hold_with_nearly_as_many_atoms_as_a_column_has_entries(share)
     assert 0.86 < np.mean((np.abs(filled - truth) < 1.645 * std)[np.isnan(X)]) < 0.98
 
 
+@pytest.mark.parametrize("noise", [0.01, 0.1])
+def test_intervals_hold_in_a_tall_table_with_little_noise(noise):
+    rng = np.random.default_rng(2)
+    truth = rng.normal(size=(500, 12)) @ rng.normal(size=(12, 30)) + rng.normal(0, noise, (500, 30))
+    X = with_holes(truth, 0.3)
+    filled, std = SparseCodingImputer(random_state=0).fit(X).learner_.impute(X, return_std=True)
+    assert 0.88 < np.mean((np.abs(filled - truth) < 1.645 * std)[np.isnan(X)]) < 0.93
+
+
+@pytest.mark.parametrize("n_columns", [256, 257])
+def test_a_short_table_fills_new_rows_nearly_to_their_noise(n_columns):
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=(60, 12)) @ rng.normal(size=(12, n_columns))
+    truth += rng.normal(0, 0.1, truth.shape)
+    X = with_holes(truth, 0.05)
+    filled = SparseCodingImputer(random_state=0).fit(X[:20]).transform(X[20:])
+    # The columns' deviation is 3.5, and their noise 0.1.
+    assert np.sqrt(np.mean((filled - truth[20:])[np.isnan(X[20:])] ** 2)) < 0.5
+
+
 def frame():
     table = pd.DataFrame(X[:60, :4], columns=list("abcd"), index=np.arange(60) * 2 + 7)
     return table.assign(b=WINE[:60, 1], never=np.nan, count=pd.array([1, pd.NA, 3] * 20, "Int64"))
