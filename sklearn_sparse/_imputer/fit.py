@@ -1,6 +1,7 @@
 """From a table in its own units to a mean, atoms and a sigma for each column."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from typing import NamedTuple
 
@@ -18,12 +19,18 @@ from .filling import evidence
 
 _MAX_ROWS = 20_000  # a longer table is sampled
 _MAX_WIDE_ENTRIES = 2**23  # and so is a wide one that has more entries than this
+_CHEAP_COVARIANCE = 256  # columns, up to which it is tried even if they outnumber the rows
 _STRAYS, _LONGEST = 0.005, 1.5  # a share of the rows, and their limit in lengths of the next one
 _FINAL_STEPS = 3  # of EM, once the hidden entries are back
 _CONSTANT_SIGMA = 1e-9  # as a share of the column's value. The model needs some noise everywhere.
 _ORDINARY_SIZE = 1e15  # a column beyond this, or below its inverse, is fitted in another unit
 
-_Fit = tuple[wide.Estimate, float, Array]  # with the factor on its deviations, and the filled rows
+
+class _Fit(NamedTuple):
+    estimate: wide.Estimate
+    widening: float  # the factor on its deviations
+    filled: Array  # the rows
+    error: float  # on the entries that were hidden
 
 
 class TableModel(NamedTuple):
@@ -61,7 +68,12 @@ def fit_table(
     if np.isnan(standard).all():  # no column varies, and an atom that joins none of them will do
         atoms = np.eye(1, len(mean)) * sigma
     else:
-        found, widening, filled = (_fit_wide if is_wide else _fit_narrow)(standard, rng, on_step)
+        methods = [_fit_wide] if is_wide else []
+        if not is_wide or data.n_features <= _CHEAP_COVARIANCE:
+            methods.append(_fit_narrow)
+        # Copies of one generator hide the same entries, so that the errors can be compared.
+        fits = [method(standard, deepcopy(rng), on_step) for method in methods]
+        found, widening, filled, _ = min(fits, key=lambda fit: fit.error)
         atoms, spreads = np.zeros((len(found.atoms), len(mean))), spreads[varies]
         atoms[:, varies] = widening * found.atoms * spreads
         sigma[varies] = widening * found.sigma * spreads
@@ -84,23 +96,24 @@ def _shrink_strays(rows: Array) -> Array:
 
 
 def _fit_narrow(rows: Array, rng: np.random.Generator, on_step: Callable[[], object]) -> _Fit:
-    shrinkage, n_atoms, spread_for, estimate = validation.choose(rows, rng, on_step)
+    shrinkage, n_atoms, estimate, held_out = validation.choose(rows, rng, on_step)
     completion = covariance.complete(estimate, rows)
     for _ in range(_FINAL_STEPS):
         completion = covariance.complete(covariance.update(completion, shrinkage, n_atoms), rows)
         on_step()
     final = covariance.update(completion, shrinkage)
     factors = Factors(final.covariance)
-    spread = spread_for(final._replace(covariance=factors.covariance(n_atoms)))
-    return wide.Estimate(final.mean, *factors.split(n_atoms)), spread, completion.rows
+    spread = held_out.spread_for(final._replace(covariance=factors.covariance(n_atoms)))
+    found = wide.Estimate(final.mean, *factors.split(n_atoms))
+    return _Fit(found, spread, completion.rows, held_out.error)
 
 
 def _fit_wide(rows: Array, rng: np.random.Generator, on_step: Callable[[], object]) -> _Fit:
-    estimate, spread_for = validation.choose_wide(rows, rng, on_step)
+    estimate, held_out = validation.choose_wide(rows, rng, on_step)
     for _ in range(_FINAL_STEPS):
         completion = wide.complete(estimate, rows)
         # The noise stays as validation left it. With nearly as many atoms as a column has
         # entries, a new estimate would be far too small, and the holes would be filled worse.
         estimate = wide.update(completion, len(estimate.atoms))._replace(sigma=estimate.sigma)
         on_step()
-    return estimate, spread_for(estimate), completion.rows
+    return _Fit(estimate, held_out.spread_for(estimate), completion.rows, held_out.error)

@@ -37,6 +37,13 @@ class _Trial(NamedTuple):
     z_scores: Array
 
 
+class HeldOut(NamedTuple):
+    """What the hidden entries say of a chosen model."""
+
+    error: float
+    spread_for: Callable[[Any], float]  # a final estimate's factor on its deviations
+
+
 class _Folds:
     def __init__(
         self,
@@ -85,19 +92,20 @@ class _Folds:
 
 def choose(
     rows: Array, rng: np.random.Generator, on_step: Callable[[], object]
-) -> tuple[float, int, Callable[[Estimate], float], Estimate]:
-    """The shrinkage, the atoms, the spread for a final estimate, and an estimate to go on from."""
+) -> tuple[float, int, Estimate, HeldOut]:
+    """The shrinkage, the number of atoms, an estimate to go on from, and how well it did."""
     folds = _Folds(rows, covariance.complete, rng, on_step)
     shrinkage, trial = _choose_shrinkage(folds)
     n_atoms, trial = _choose_size(folds, trial)
     trial = folds.improve(trial, _em_step(shrinkage, n_atoms), _MAX_STEPS)
-    return shrinkage, n_atoms, partial(folds.spread, trial), trial.estimates[0]
+    held_out = HeldOut(trial.error, partial(folds.spread, trial))
+    return shrinkage, n_atoms, trial.estimates[0], held_out
 
 
 def choose_wide(
     rows: Array, rng: np.random.Generator, on_step: Callable[[], object]
-) -> tuple[wide.Estimate, Callable[[wide.Estimate], float]]:
-    """Add atoms, half as many again each time, until it fails twice running. Also the spread."""
+) -> tuple[wide.Estimate, HeldOut]:
+    """Add atoms, half as many again each time, until it fails twice running."""
     folds = _Folds(rows, wide.complete, rng, on_step)
     start = folds.evaluate([wide.independent(rows.shape[1])] * len(folds.tables))
     n_atoms, best = 1, folds.improve(start, partial(wide.update, n_atoms=1), _MAX_STEPS)
@@ -106,7 +114,7 @@ def choose_wide(
         trial = folds.improve(best, partial(wide.update, n_atoms=n_atoms), _MAX_STEPS)
         pays = trial.error < (1 - _SIZE_TOLERANCE) * best.error
         best, n_failures = (trial, 0) if pays else (best, n_failures + 1)
-    return best.estimates[0], partial(folds.spread, best)
+    return best.estimates[0], HeldOut(best.error, partial(folds.spread, best))
 
 
 def _em_step(shrinkage: float, n_atoms: int | None = None) -> Callable[[Any], Estimate]:

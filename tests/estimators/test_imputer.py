@@ -236,6 +236,14 @@ def test_a_short_table_fills_new_rows_nearly_to_their_noise(n_columns):
     assert np.sqrt(np.mean((filled - truth[20:])[np.isnan(X[20:])] ** 2)) < 0.5
 
 
+def test_a_short_table_fills_each_column_from_its_copy():
+    truth = np.repeat(np.random.default_rng(0).normal(size=(80, 50)), 2, axis=1)
+    X = with_holes(truth, 0.1)
+    has_copy = np.isnan(X) & ~np.isnan(X[:, np.arange(100) ^ 1])
+    errors = SparseCodingImputer(random_state=0).fit_transform(X) - truth
+    assert np.sqrt(np.mean(errors[has_copy] ** 2)) < 0.5  # the column means give 1
+
+
 def frame():
     table = pd.DataFrame(X[:60, :4], columns=list("abcd"), index=np.arange(60) * 2 + 7)
     return table.assign(b=WINE[:60, 1], never=np.nan, count=pd.array([1, pd.NA, 3] * 20, "Int64"))
