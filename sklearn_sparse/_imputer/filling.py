@@ -35,12 +35,15 @@ class Columns(NamedTuple):
 def evidence(placeholders: Placeholders, rows: Array) -> Array:
     """The entries from which others are filled, with NaN for the rest.
 
-    That leaves out placeholders, and an entry that lies far out while several others do not.
+    That leaves out placeholders, and entries that lie far out while most of their row does not.
     """
-    rows = placeholders.as_nan(rows)
-    is_far = placeholders.is_far(rows)
-    is_alone = (is_far.sum(axis=1) == 1) & (np.sum(~np.isnan(rows), axis=1) > 2)
-    return np.where(is_far & is_alone[:, None], np.nan, rows)
+    rows, (low, high, centre, _) = placeholders.as_nan(rows), placeholders
+    # A column of few values has no centre, but its slopes are the least fit to be extended.
+    lacks_centre, centre = np.isnan(centre) & (low < high), centre.copy()
+    centre[lacks_centre] = (low[lacks_centre] + high[lacks_centre]) / 2
+    is_far = placeholders._replace(centre=centre).is_far(rows)
+    are_few = 2 * is_far.sum(axis=1) < np.sum(~np.isnan(rows), axis=1)
+    return np.where(is_far & are_few[:, None], np.nan, rows)
 
 
 class FillMeans(jobs.Impute):

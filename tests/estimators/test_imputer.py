@@ -375,12 +375,28 @@ def test_a_saved_model_holds_no_training_row(shape, loudness):
         assert nearest_saved_cosine(imputer, rows) < 0.97
 
 
-def test_one_huge_entry_spoils_neither_its_column_nor_its_row():
-    spoiled, holed = X.copy(), X.copy()
-    spoiled[3, 0], holed[3, 0] = 123456.7, np.nan
+@pytest.mark.parametrize("n_huge", [1, 3])
+def test_huge_entries_spoil_neither_their_columns_nor_their_row(n_huge):
+    spoiled, holed, columns = X.copy(), X.copy(), np.flatnonzero(~np.isnan(X[3]))[:n_huge]
+    spoiled[3, columns], holed[3, columns] = 123456.7, np.nan
     holes = np.isnan(spoiled)
     np.testing.assert_allclose(fill(spoiled)[holes], fill(holed)[holes])
     assert holes[3].any()
+
+
+def test_nothing_is_filled_from_a_far_entry_in_a_column_that_hardly_varied():
+    faint = np.zeros(len(X))
+    faint[:2] = 0.001, 0.002
+    imputer = SparseCodingImputer(random_state=0).fit(np.c_[X, faint])
+    inked, holed = (imputer.transform(np.c_[X, faint + value]) for value in (1.0, np.nan))
+    np.testing.assert_allclose(inked[:, :-1], holed[:, :-1])
+
+
+def test_a_row_that_is_far_out_as_a_whole_is_extrapolated():
+    rng, slopes = np.random.default_rng(0), np.array([1.0, 2, -3, 4])
+    line = rng.normal(size=(200, 1)) * slopes + rng.normal(0, 0.01, (200, 4))
+    filled = SparseCodingImputer(random_state=0).fit(line).transform([[500, 1000, -1500, np.nan]])
+    assert filled[0, 3] == pytest.approx(2000, rel=0.01)
 
 
 @pytest.mark.parametrize("n_strays", [1, 3])
